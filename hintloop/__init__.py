@@ -1,0 +1,55 @@
+"""A coding agent that streams typed events. Start with `CodingAgent`."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+__version__ = "0.1.0"
+
+if TYPE_CHECKING:
+    from hintloop.agent import CodingAgent as CodingAgent
+    from hintloop.errors import AgentBusy as AgentBusy
+    from hintloop.errors import ConfigError as ConfigError
+    from hintloop.errors import ConversationError as ConversationError
+    from hintloop.errors import HintloopError as HintloopError
+    from hintloop.errors import ProviderError as ProviderError
+    from hintloop.errors import ToolError as ToolError
+    from hintloop.loop.result import RunResult as RunResult
+    from hintloop.permissions.approvals import Answer as Answer
+    from hintloop.providers.protocol import Provider as Provider
+    from hintloop.run import Run as Run
+    from hintloop.system_state import SystemState as SystemState
+    from hintloop.tool_registry import ToolRegistry as ToolRegistry
+    from hintloop.tools.base import BaseTool as BaseTool
+    from hintloop.tools.functions import tool as tool
+    from hintloop.tools.result import ToolResult as ToolResult
+
+# Names load on first use, so that importing the package costs next to nothing.
+_MODULES = {
+    "AgentBusy": "errors",
+    "Answer": "permissions.approvals",
+    "BaseTool": "tools.base",
+    "CodingAgent": "agent",
+    "ConfigError": "errors",
+    "ConversationError": "errors",
+    "HintloopError": "errors",
+    "Provider": "providers.protocol",
+    "ProviderError": "errors",
+    "Run": "run",
+    "RunResult": "loop.result",
+    "SystemState": "system_state",
+    "ToolError": "errors",
+    "ToolRegistry": "tool_registry",
+    "ToolResult": "tools.result",
+    "tool": "tools.functions",
+}
+
+if not TYPE_CHECKING:
+    __all__ = list(_MODULES)
+
+    def __getattr__(name: str) -> Any:
+        if name not in _MODULES:
+            raise AttributeError(f"module 'hintloop' has no attribute {name!r}")
+        return getattr(import_module(f"hintloop.{_MODULES[name]}"), name)
+
+    def __dir__() -> list[str]:
+        return [*globals(), *_MODULES]

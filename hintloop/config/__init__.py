@@ -1,0 +1,1 @@
+"""Settings: where they are stored, which one wins, and which model they choose."""

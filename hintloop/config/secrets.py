@@ -1,0 +1,49 @@
+"""Keeps keys out of everything that leaves a tool."""
+
+import re
+from collections.abc import Iterable
+
+from hintloop.text import well_formed
+
+# Local servers take placeholders such as "none", and hiding those would garble ordinary text.
+_SHORTEST_KEY = 8
+
+
+class Secrets:
+    """Values to hide, each behind a mask that names it."""
+
+    def __init__(self, keys: Iterable[tuple[str, str]] = ()) -> None:
+        self._masks: dict[str, str] = {}
+        self._pattern: re.Pattern[str] | None = None
+        for name, value in keys:
+            self.add_key(name, value)
+
+    def add_key(self, name: str, value: str) -> None:
+        if len(value) >= _SHORTEST_KEY:
+            self.add(name, value)
+
+    def add(self, name: str, value: str) -> None:
+        self._masks = self._masks | {value: f"[hidden:{name}]"}
+        longest_first = sorted(self._masks, key=len, reverse=True)
+        self._pattern = re.compile("|".join(map(re.escape, longest_first)))
+
+    def hide(self, text: str) -> str:
+        """The text as it may be sent and stored: well formed, with every value masked."""
+        text = well_formed(text)
+        return self._pattern.sub(lambda m: self._masks[m[0]], text) if self._pattern else text
+
+    def hide_stream(self, text: str) -> tuple[str, str]:
+        """Masks a chunk, and holds back an ending that the next chunk could make a secret."""
+        text = self.hide(text)
+        held = 0
+        for value in self._masks:
+            start = text.find(value[0], max(0, len(text) - len(value) + 1))
+            while start >= 0 and not value.startswith(text[start:]):
+                start = text.find(value[0], start + 1)
+            if start >= 0:
+                held = max(held, len(text) - start)
+        return text[: len(text) - held], text[len(text) - held :]
+
+    def added_mask(self, before: str, after: str) -> str | None:
+        """A mask that a change would write where the real value belongs."""
+        return next((m for m in self._masks.values() if after.count(m) > before.count(m)), None)

@@ -1,0 +1,84 @@
+"""Reads the known variables from the environment and the two `.env` files."""
+
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from dotenv import dotenv_values
+
+from hintloop.config.paths import home
+from hintloop.config.services import KEY_VARIABLES, SERVICES
+from hintloop.errors import ConfigError
+
+_URL_VARIABLES = tuple(service.url_variable for service in SERVICES.values())
+_NUMBERS = ("MAX_ITERATIONS", "MAX_TOKENS")
+NAMES = ("PROVIDER", "DEFAULT_MODEL", "SMALL_MODEL", *_NUMBERS, *KEY_VARIABLES, *_URL_VARIABLES)
+
+
+@dataclass
+class Variables:
+    """The winning value of each variable, and where it came from."""
+
+    values: dict[str, str] = field(default_factory=dict, repr=False)
+    origins: dict[str, str] = field(default_factory=dict)
+    keys: list[tuple[str, str]] = field(default_factory=list, repr=False)  # losing ones too
+    notices: list[str] = field(default_factory=list)
+
+    def get(self, name: str) -> str | None:
+        return self.values.get(name)
+
+    def number(self, name: str) -> int | None:
+        return int(self.values[name]) if name in self.values else None
+
+    def _add(
+        self, layer: Mapping[str, str | None], origin: str, *, ours: bool, trusted: bool = True
+    ) -> None:
+        for name in NAMES:
+            if not (value := (layer.get(name) or "").strip()):
+                continue
+            if name in KEY_VARIABLES:
+                self.keys.append((name, value))
+            if name in self.values:
+                continue
+            if name in _URL_VARIABLES and not trusted:
+                self.notices.append(f"Ignored {name} in {origin}: the folder is not trusted.")
+            elif not (fault := _fault(name, value)):
+                self.values[name], self.origins[name] = value, origin
+            elif ours:
+                raise ConfigError(f"{name} in {origin} {fault}.")
+            else:
+                self.notices.append(f"Ignored {name} in {origin}: it {fault}.")
+
+
+def _fault(name: str, value: str) -> str | None:
+    if name == "PROVIDER" and value.lower() not in SERVICES:
+        return f"must be one of {', '.join(SERVICES)}, not {value!r}"
+    if name in _NUMBERS and not re.fullmatch(r"[1-9][0-9]{0,8}", value):
+        return f"must be a whole number above zero, not {value!r}"
+    return None
+
+
+def _read(path: Path) -> Mapping[str, str | None]:
+    try:
+        # No interpolation: a cloned project could pull any variable into a request with it.
+        return dotenv_values(path, interpolate=False, encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        raise ConfigError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    except OSError as error:
+        raise ConfigError(f"Cannot read {path}: {error.strerror}.") from None
+
+
+def load_variables(project: Path, *, files: bool = True, trusted: bool = False) -> Variables:
+    """The first found wins: the environment, the user's `.env`, the project's `.env`."""
+    variables = Variables()
+    variables._add(os.environ, "the environment", ours=True)
+    if files:
+        own, theirs = home() / ".env", project / ".env"
+        variables._add(_read(own), str(own), ours=True)
+        try:
+            variables._add(_read(theirs), str(theirs), ours=False, trusted=trusted)
+        except ConfigError as error:  # the file belongs to the application, so go on without it
+            variables.notices.append(f"Ignored the project's .env. {error}")
+    return variables

@@ -1,0 +1,40 @@
+"""What hintloop asks of a provider."""
+
+from collections.abc import AsyncGenerator, Sequence
+from dataclasses import dataclass
+from typing import Literal, Protocol, runtime_checkable
+
+from hintloop.events import TextDelta, ThinkingDelta, ToolCallDelta, Usage
+from hintloop.messages import Block, Message, ToolSchema
+
+Stop = Literal["end", "length", "refusal"]
+
+
+@dataclass(frozen=True)
+class Request:
+    """Each request of a conversation extends the one before. Do not change what it holds."""
+
+    system: str
+    tools: Sequence[ToolSchema]
+    messages: Sequence[Message]
+    conversation_id: str = ""
+
+
+@dataclass(frozen=True)
+class Reply:
+    content: list[Block]
+    stop: Stop = "end"
+    usage: Usage | None = None
+
+
+Piece = TextDelta | ThinkingDelta | ToolCallDelta | Reply
+
+
+@runtime_checkable
+class Provider(Protocol):
+    @property
+    def model(self) -> str: ...
+
+    def stream(self, request: Request) -> AsyncGenerator[Piece, None]:
+        """Yields deltas as they come and then one `Reply`, or raises `ProviderError`."""
+        ...

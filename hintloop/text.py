@@ -1,0 +1,58 @@
+"""Makes text from outside safe to send, store and show."""
+
+import math
+import re
+from collections.abc import Callable, Mapping
+from typing import Any
+
+_SURROGATE = re.compile("[\ud800-\udfff]")
+_HINT_TAG = re.compile(r"<(?=\s*/?\s*system_hint)", re.IGNORECASE)
+# Besides C0 and C1 codes, the marks that reorder or hide text on a screen.
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+def well_formed(text: str) -> str:
+    """Joins surrogate pairs and replaces lone ones, which UTF-8 cannot carry."""
+    if text.isascii() or not _SURROGATE.search(text):
+        return text
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
+def defuse_tags(text: str) -> str:
+    """Keeps text from opening or closing a `<system_hint>`."""
+    return _HINT_TAG.sub("&lt;", text)
+
+
+def printable(text: str) -> str:
+    """Spells out control characters, so that a terminal shows them and does not obey them."""
+    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text.replace("\r\n", "\n"))
+
+
+def shorten(text: str, limit: int) -> str:
+    """Keeps both ends of a text that is over `limit` characters, and says what went."""
+    if len(text) <= limit:
+        return text
+    half = limit // 2
+    return f"{text[:half]}\n[{len(text) - 2 * half:,} characters left out]\n{text[-half:]}"
+
+
+def one_line(text: str, limit: int) -> str:
+    line = " ".join(text.split())
+    return line if len(line) <= limit else line[: limit - 1] + "…"
+
+
+def to_json(value: Any, clean: Callable[[str], str] = well_formed) -> Any:
+    """A JSON-safe copy of any value, with `clean` applied to each string."""
+    if isinstance(value, str):
+        return clean(value)
+    if value is None or isinstance(value, int) or (isinstance(value, float) and math.isfinite(value)):
+        return value
+    if isinstance(value, Mapping):
+        return {clean(str(key)): to_json(item, clean) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [to_json(item, clean) for item in value]
+    if isinstance(value, float):
+        return str(value)
+    from pydantic_core import to_jsonable_python
+
+    return to_json(to_jsonable_python(value, fallback=str, bytes_mode="base64"), clean)
