@@ -1,0 +1,71 @@
+"""The host's side of a workspace."""
+
+import os
+import shutil
+import tempfile
+import threading
+import weakref
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+from hintloop.messages import Json
+from hintloop.workspace.connection import Connection
+from hintloop.workspace.launch import Launch
+
+
+class Workspace:
+    """Files and processes, behind a worker that starts on first use and again if it dies.
+
+    Every method blocks, is safe from any thread, takes absolute paths and fails with
+    `WorkspaceError`. Inside a tool, a request ends when the call is cancelled.
+    """
+
+    def __init__(self, launch: Launch) -> None:
+        self.launch = launch
+        self._connection: Connection | None = None
+        self._starting = threading.Lock()
+
+    @cached_property
+    def scratch(self) -> str:
+        """A private folder, which goes with the workspace. Read needs no approval in it."""
+        folder = os.path.realpath(tempfile.mkdtemp(prefix="hintloop-"))
+        weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
+        return folder
+
+    def unconfined(self) -> "Workspace":
+        """The same place, outside any sandbox."""
+        return self
+
+    def explain_failure(self, output: str) -> str | None:
+        """A note for the model, if a failed command's output shows that a sandbox blocked it."""
+        return None
+
+    def start(self) -> Connection:
+        with self._starting:
+            if not (self._connection and self._connection.alive):
+                self._connection = Connection(self.launch)
+                weakref.finalize(self, self._connection.hang_up)
+            return self._connection
+
+    def request(
+        self, op: str, /, on_progress: Callable[[Json], None] | None = None, **body: Any
+    ) -> Json:
+        """Calls the worker's `module.function`. Only `data` may hold bytes, in both directions."""
+        return self.start().request(op, body, on_progress)
+
+    def read_bytes(self, path: str) -> bytes:
+        return bytes(self.request("files.read", path=path)["data"])
+
+    def write_bytes(self, path: str, data: bytes) -> None:
+        self.request("files.write", path=path, data=data)
+
+    def real_paths(self, *paths: str) -> list[str]:
+        """The paths with every link resolved. They need not exist."""
+        return list(self.request("paths.resolve", paths=paths)["paths"])
+
+    def close(self) -> None:
+        with self._starting:
+            connection, self._connection = self._connection, None
+        if connection:
+            connection.close()

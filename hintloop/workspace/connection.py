@@ -1,0 +1,136 @@
+"""One live worker process, shared by requests from any thread."""
+
+import itertools
+import logging
+import os
+import subprocess
+import threading
+import weakref
+from collections.abc import Callable
+from contextlib import suppress
+from queue import SimpleQueue
+from typing import IO, cast
+
+from hintloop.errors import WorkspaceError
+from hintloop.messages import Json
+from hintloop.runtime import CancelToken, current_token
+from hintloop.text import one_line
+from hintloop.workspace.launch import Launch
+from hintloop.workspace.worker import frames
+
+logger = logging.getLogger(__name__)
+
+_EXIT_SECONDS = 5
+_live: "weakref.WeakSet[Connection]" = weakref.WeakSet()
+
+
+class Connection:
+    def __init__(self, launch: Launch) -> None:
+        try:
+            self.process = subprocess.Popen(
+                launch.command,
+                env=launch.env,
+                bufsize=0,  # a buffer has a lock, which a fork could copy while it is held
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE,
+                start_new_session=True,  # Ctrl-C is for the host, which then cancels in order
+            )
+        except OSError as error:
+            raise WorkspaceError(f"Cannot start the workspace: {error}", "launch") from None
+        self._input = cast(IO[bytes], self.process.stdin)
+        self._numbers = itertools.count()
+        self._inboxes: dict[int, SimpleQueue[Json]] = {}
+        self._writing = threading.Lock()
+        self._ending: Json | None = None
+        self._reader = threading.Thread(target=self._read, name="hintloop-worker", daemon=True)
+        self._reader.start()
+        _live.add(self)
+
+    @property
+    def alive(self) -> bool:
+        return self._ending is None and not self._input.closed
+
+    def request(self, op: str, body: Json, on_progress: Callable[[Json], None] | None) -> Json:
+        number, token = next(self._numbers), current_token.get() or CancelToken()
+        inbox = self._inboxes[number] = SimpleQueue()
+
+        def cancel() -> None:
+            inbox.put({"cancel": True})  # this thread does the write, since a write can block
+
+        token.callbacks.add(cancel)
+        try:
+            if token.cancelled:
+                raise WorkspaceError("Cancelled.", "cancelled")
+            self._send({"id": number, "op": op, "body": body})
+            message = self._ending or inbox.get()
+            while "progress" in message or "cancel" in message:
+                if "cancel" in message:
+                    self._send({"id": number})
+                elif on_progress:
+                    on_progress(message["body"])
+                message = inbox.get()
+        except BaseException:
+            self._send({"id": number})
+            raise
+        finally:
+            token.callbacks.discard(cancel)
+            del self._inboxes[number]
+        if "trace" in message:
+            logger.error("%s failed in the worker:\n%s", op, message["trace"])
+        if "error" in message:
+            raise WorkspaceError(message["error"], message.get("code", "internal"))
+        return cast(Json, message["body"])
+
+    def _send(self, message: Json) -> None:
+        try:
+            rest = memoryview(frames.encode(message))
+        except ValueError as error:
+            raise WorkspaceError(str(error), "too_large") from None
+        with self._writing, suppress(OSError, ValueError):  # the reader reports a dead worker
+            while rest:
+                rest = rest[self._input.write(rest) :]
+
+    def _read(self) -> None:
+        output, errors = cast(IO[bytes], self.process.stdout), cast(IO[bytes], self.process.stderr)
+        with output, errors:
+            with suppress(EOFError, ValueError, OSError):
+                while True:
+                    message = frames.read(output)
+                    if inbox := self._inboxes.get(message.get("id", -1)):
+                        inbox.put(message)
+            self._end_process()
+            said = one_line(errors.read(2000).decode("utf-8", "replace"), 500)
+        problem = f"The workspace stopped, so the outcome is unknown. {said}"
+        self._ending = {"error": problem.strip(), "code": "lost"}
+        for inbox in list(self._inboxes.values()):
+            inbox.put(self._ending)
+
+    def _end_process(self) -> None:
+        self.hang_up()
+        try:
+            self.process.wait(_EXIT_SECONDS)
+        except subprocess.TimeoutExpired:
+            self.process.kill()
+            self.process.wait()
+
+    def hang_up(self) -> None:
+        """Closes the worker's input, which ends it and its children."""
+        self._input.close()
+
+    def close(self) -> None:
+        if self in _live:
+            self.hang_up()
+            self._reader.join(_EXIT_SECONDS)
+            self.process.kill()
+
+
+def _forget_in_child() -> None:
+    # A forked child that kept these pipes open would keep its parent's workers alive.
+    for connection in list(_live):
+        connection.hang_up()
+    _live.clear()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_forget_in_child)

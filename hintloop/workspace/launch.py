@@ -1,0 +1,38 @@
+"""How a worker is started. Kinds of workspace differ only in this."""
+
+import os
+import sys
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from importlib.util import find_spec
+from pathlib import Path
+
+from hintloop.config.services import KEY_VARIABLES
+
+# The worker is imported as a top-level package. Its folder then leaves the path again, since
+# the modules beside it must not shadow any others.
+_BOOT = (
+    "import sys; sys.path.append(sys.argv[1]); import worker; sys.path[-1:] = sys.argv[2:];"
+    "from worker.serve import main; main()"
+)
+_LIBRARIES = ("pathspec", "regex")
+
+
+@dataclass(frozen=True)
+class Launch:
+    command: Sequence[str]
+    env: Mapping[str, str] = field(repr=False)
+
+
+def local(env: Mapping[str, str] | None = None) -> Launch:
+    """A worker on this machine. It sees no provider key, unless `env` hands it one."""
+    folders = {
+        str(Path(spec.origin).parent.parent)
+        for name in _LIBRARIES
+        if (spec := find_spec(name)) and spec.origin
+    }
+    here = str(Path(__file__).parent)
+    inherited = {name: value for name, value in os.environ.items() if name not in KEY_VARIABLES}
+    return Launch(
+        [sys.executable, "-I", "-S", "-c", _BOOT, here, *folders], {**inherited, **(env or {})}
+    )

@@ -1,0 +1,86 @@
+"""Answers requests on the standard streams, each on a thread, until the input closes."""
+
+from __future__ import annotations
+
+import errno
+import os
+import threading
+import time
+from contextlib import suppress
+from importlib import import_module
+
+from . import frames
+from .call import Call, Refusal, at_exit
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import IO, Any
+
+_LAST_CALLS_SECONDS = 2.0
+
+
+class Server:
+    def __init__(self, output: IO[bytes]) -> None:
+        self._output = output
+        self._lock = threading.Lock()
+        self._calls: dict[int, Call] = {}
+
+    def serve(self, source: IO[bytes]) -> None:
+        with suppress(EOFError):
+            while True:
+                message = frames.read(source)
+                if "op" in message:
+                    call = self._calls[message["id"]] = Call(message["id"], self._send)
+                    threading.Thread(target=self._answer, args=(call, message), daemon=True).start()
+                elif cancelled := self._calls.get(message["id"]):
+                    cancelled.cancel()
+
+    def finish(self) -> None:
+        for call in list(self._calls.values()):
+            call.cancel()
+        deadline = time.monotonic() + _LAST_CALLS_SECONDS  # so that no write is left half done
+        while self._calls and time.monotonic() < deadline:
+            time.sleep(0.002)
+        for callback in at_exit:
+            callback()
+
+    def _answer(self, call: Call, message: dict[str, Any]) -> None:
+        try:
+            module, _, name = message["op"].rpartition(".")
+            operation = getattr(import_module(f".{module}", __package__), name)
+            self._send({"id": call.number, "body": operation(call, **message["body"])})
+        except Exception as error:
+            self._send({"id": call.number, **_failure(error)})
+        finally:
+            del self._calls[call.number]
+
+    def _send(self, message: dict[str, Any]) -> None:
+        frame = frames.encode(message)
+        with self._lock, suppress(OSError):  # the host has gone, and the input closes next
+            self._output.write(frame)
+            self._output.flush()
+
+
+def _failure(error: Exception) -> dict[str, str]:
+    if isinstance(error, Refusal):
+        return {"error": str(error), "code": error.code}
+    if isinstance(error, OSError) and error.errno and error.errno in errno.errorcode:
+        subject = f": {os.fsdecode(error.filename)}" if error.filename else ""
+        return {"error": f"{error.strerror}{subject}", "code": errno.errorcode[error.errno]}
+    import traceback
+
+    return {"error": f"{type(error).__name__}: {error}", "trace": traceback.format_exc()}
+
+
+def main() -> None:
+    # Private copies, so that no child inherits the channel and no stray print can break it.
+    source, output = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    nothing = os.open(os.devnull, os.O_RDWR)
+    os.dup2(nothing, 0)
+    os.dup2(nothing, 1)
+    server = Server(output)
+    try:
+        server.serve(source)
+    finally:
+        server.finish()
+        os._exit(0)
