@@ -56,3 +56,15 @@ class ProviderError(HintloopError):
         self.kind = kind
         self.retryable = retryable
         self.retry_after = retry_after
+
+
+class BudgetSpent(HintloopError):
+    """The run has reached `max_cost`."""
+
+    kind = "budget"
+
+
+class Stuck(HintloopError):
+    """The model kept repeating itself, in spite of warnings."""
+
+    kind = "stuck"

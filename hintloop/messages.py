@@ -77,3 +77,10 @@ def unanswered_calls(messages: Sequence[Message]) -> list[CallBlock]:
             return [call for call in calls_of(message["content"]) if call["id"] not in answered]
         answered.add(message.get("call_id"))
     return []
+
+
+def tool_message(
+    call_id: str, text: str, images: Sequence[ImageBlock] = (), *, is_error: bool = False
+) -> Message:
+    message: Message = {"role": "tool", "call_id": call_id, "content": [text_block(text), *images]}
+    return {**message, "is_error": True} if is_error else message

@@ -115,7 +115,7 @@ class CancelToken:
 
     def __init__(self) -> None:
         self.cancelled = False
-        self.callbacks: set[Callable[[], None]] = set()
+        self.callbacks: set[Callable[[], object]] = set()
 
     def cancel(self) -> None:
         self.cancelled = True

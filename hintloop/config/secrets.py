@@ -1,6 +1,7 @@
 """Keeps keys out of everything that leaves a tool."""
 
 import re
+import traceback
 from collections.abc import Iterable
 
 from hintloop.text import well_formed
@@ -31,6 +32,10 @@ class Secrets:
         """The text as it may be sent and stored: well formed, with every value masked."""
         text = well_formed(text)
         return self._pattern.sub(lambda m: self._masks[m[0]], text) if self._pattern else text
+
+    def traceback(self, error: BaseException) -> str:
+        """For the log, in place of `exc_info`: an exception's text can quote a key."""
+        return self.hide("".join(traceback.format_exception(error)))
 
     def hide_stream(self, text: str) -> tuple[str, str]:
         """Masks a chunk, and holds back an ending that the next chunk could make a secret."""

@@ -1,0 +1,1 @@
+"""The `<system_hint>` that ends every request."""

@@ -1,0 +1,1 @@
+"""What may run, what asks first, and who answers."""

@@ -1,0 +1,42 @@
+"""What a tool call would do, in the terms that permissions are judged in."""
+
+from dataclasses import dataclass
+from typing import Literal, get_args
+
+from hintloop.errors import ConfigError
+
+Mode = Literal["plan", "ask", "auto", "bypass"]
+MODES: tuple[Mode, ...] = get_args(Mode)
+
+Kind = Literal[
+    "read",  # the target is an absolute path
+    "edit",  # the target is an absolute path
+    "command",  # the target is shell text
+    "fetch",  # the target is a URL
+    "plan",  # the target is a plan that the user should agree to
+    "internal",  # touches only the agent's own state
+    "embedded",  # a Python tool that the embedder or user added
+    "external",  # anything else
+]
+
+
+@dataclass(frozen=True)
+class Action:
+    kind: Kind
+    target: str = ""
+    unsandboxed: bool = False
+
+
+@dataclass(frozen=True)
+class Verdict:
+    decision: Literal["allow", "ask", "deny"]
+    reason: str = ""
+    rules: tuple[str, ...] = ()  # which would allow this from now on
+    summary: str = ""  # what to show the user, where the target alone is not enough
+    unconfined: bool = False  # the call gets a worker outside the sandbox
+
+
+def as_mode(name: str) -> Mode:
+    if name not in MODES:
+        raise ConfigError(f"Unknown permission mode {name!r}. Use one of {', '.join(MODES)}.")
+    return name

@@ -1,0 +1,56 @@
+"""Questions to the user, and their answers from any thread."""
+
+from collections.abc import Awaitable, Callable
+from concurrent.futures import Future, InvalidStateError
+from dataclasses import dataclass
+
+from hintloop.events import ApprovalRequest
+
+
+@dataclass(frozen=True)
+class Answer:
+    """`reason` reaches the model. `always` also keeps the request's `rules` for this project."""
+
+    allow: bool
+    reason: str | None = None
+    always: bool = False
+
+    def __bool__(self) -> bool:
+        return self.allow
+
+
+Approver = Callable[[ApprovalRequest], bool | Answer | Awaitable[bool | Answer]]
+
+
+@dataclass(frozen=True)
+class Question:
+    request: ApprovalRequest
+    answer: Future[Answer]
+
+
+class Approvals:
+    def __init__(self, approver: Approver | None = None, wait: bool = False) -> None:
+        self.approver = approver
+        self.wait = wait
+        self.questions: dict[tuple[str | None, str], Question] = {}  # by parent call and call
+
+    @property
+    def pending(self) -> list[ApprovalRequest]:
+        return [q.request for q in list(self.questions.values()) if not q.answer.done()]
+
+    def open(self, request: ApprovalRequest) -> Question:
+        answer: Future[Answer] = Future()
+        answer.set_running_or_notify_cancel()  # so that it outlasts a run that stops waiting
+        key = (request.parent_call_id, request.call_id)
+        return self.questions.setdefault(key, Question(request, answer))
+
+    def respond(self, request_id: str, answer: Answer) -> bool:
+        """False if the request is unknown or already has its answer."""
+        for question in list(self.questions.values()):
+            if question.request.id == request_id:
+                try:
+                    question.answer.set_result(answer)
+                except InvalidStateError:
+                    return False
+                return True
+        return False

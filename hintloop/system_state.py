@@ -1,0 +1,136 @@
+"""What an agent knows about its own work. Tools update it, and the hint reports it."""
+
+import os
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from copy import copy
+from dataclasses import dataclass
+from pathlib import Path
+
+from hintloop.config.secrets import Secrets
+from hintloop.config.services import KEY_VARIABLES
+from hintloop.errors import ConfigError
+from hintloop.hints.engine import HintEngine, HintSource
+from hintloop.messages import Json
+from hintloop.permissions.actions import Mode
+from hintloop.permissions.policy import Policy
+from hintloop.text import to_json
+from hintloop.workspace import Workspace, launch
+from hintloop.workspace.shell import Shell
+
+
+@dataclass
+class Budget:
+    """What the current run may use, and has used. Sub-agents count towards `cost`."""
+
+    iteration: int = 0
+    max_iterations: int | None = None
+    cost: float = 0.0
+    max_cost: float | None = None
+    context_tokens: int = 0
+    context_window: int | None = None
+
+
+class SystemState:
+    """Tools that are given one state share its shell, its jobs and its record of files read."""
+
+    def __init__(
+        self,
+        working_directory: str | os.PathLike[str] | None = None,
+        *,
+        env: Mapping[str, str] | None = None,
+        hints: Iterable[HintSource] = (),
+    ) -> None:
+        self.root = str(project_root(working_directory))
+        self.parent: SystemState | None = None
+        self.read_only = False  # for a sub-agent that stays in plan mode, whatever its parent's
+        self.secrets = Secrets((name, os.environ.get(name, "").strip()) for name in KEY_VARIABLES)
+        self.workspace = Workspace(launch.local(env))
+        self.policy = Policy()
+        self.shell = Shell(self.root)
+        self.hints = HintEngine(hints)
+        self.files_changed: set[str] = set()  # by the current run, as absolute paths
+        self._permission_mode: Mode = "auto"
+        self._start_blank()
+
+    def _start_blank(self) -> None:
+        self.budget = Budget()
+        self.todos: list[Json] = []
+        self.tool_calls: Counter[str] = Counter()
+        self.files_read: dict[str, str] = {}  # real path: the version last seen
+
+    @property
+    def current_directory(self) -> str:
+        return self.shell.directory
+
+    @property
+    def open_todos(self) -> list[Json]:
+        return [todo for todo in self.todos if todo["status"] != "completed"]
+
+    @property
+    def permission_mode(self) -> Mode:
+        if self.read_only:
+            return "plan"
+        return self.parent.permission_mode if self.parent else self._permission_mode
+
+    @permission_mode.setter
+    def permission_mode(self, mode: Mode) -> None:
+        self._permission_mode = mode
+
+    def resolve(self, path: str) -> str:
+        """An absolute path. A relative one follows the shell's directory."""
+        # `..` stays in, since what it means after a link is for the workspace to say.
+        return str(Path(self.current_directory, os.path.expanduser(path)))
+
+    def display(self, path: str) -> str:
+        """The short form of an absolute path, which `resolve` takes back."""
+        inside = Path(path).is_relative_to(self.current_directory)
+        short = str(Path(path).relative_to(self.current_directory)) if inside else path
+        return path if short.startswith("~") else short
+
+    def record_call(
+        self, tool: str, params: Json, result: Json, changed: Sequence[str] = ()
+    ) -> None:
+        """Notes a finished call and the files that it changed. A failed result has `error`."""
+        self.tool_calls[tool] += 1
+        self.hints.observe(self, tool, params, result, changed)
+
+    def get_system_hint(self) -> str:
+        """The `<system_hint>` that the next request would end with. Asking changes nothing."""
+        return self.hints.draft(self).text
+
+    def child(self, *, read_only: bool = False) -> "SystemState":
+        """A sub-agent's state: the same workspace and permissions, and a blank memory."""
+        child = copy(self)
+        child.parent, child.shell, child.hints = self, self.shell.child(), self.hints.child()
+        child._start_blank()
+        child.read_only = read_only
+        return child
+
+    def snapshot(self) -> Json:
+        """A JSON-safe copy of all that a resumed conversation needs."""
+        return {
+            "shell": to_json(self.shell.snapshot(), self.secrets.hide),
+            "hints": self.hints.snapshot(),
+            "todos": list(self.todos),
+            "tool_calls": dict(self.tool_calls),
+            "files_read": dict(self.files_read),
+        }
+
+    def restore(self, saved: Json) -> None:
+        self.shell.restore({"directory": self.root} | saved.get("shell", {}))
+        self.hints.restore(saved.get("hints", {}))
+        self.todos = list(saved.get("todos", []))
+        self.tool_calls = Counter(saved.get("tool_calls", {}))
+        self.files_read = dict(saved.get("files_read", {}))
+
+    def close(self) -> None:
+        """Ends the worker and every process that it started."""
+        self.workspace.close()
+
+
+def project_root(directory: str | os.PathLike[str] | None) -> Path:
+    root = Path(directory or ".").expanduser().resolve()
+    if not root.is_dir():
+        raise ConfigError(f"The working directory {root} does not exist or is not a folder.")
+    return root

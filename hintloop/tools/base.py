@@ -1,0 +1,108 @@
+"""The class that every tool extends."""
+
+import asyncio
+import inspect
+import logging
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Mapping
+from typing import Any
+
+from hintloop.errors import HintloopError, ToolError
+from hintloop.messages import Json, ToolSchema
+from hintloop.permissions.actions import Action
+from hintloop.runtime import CancelToken, start_thread
+from hintloop.system_state import SystemState
+from hintloop.text import to_json
+from hintloop.tools.host import Host
+from hintloop.tools.result import ToolResult
+from hintloop.tools.validation import check_input
+from hintloop.workspace import Workspace
+
+logger = logging.getLogger(__name__)
+
+
+class BaseTool(ABC):
+    """Give a subclass a `name` and an `_execute_impl`. Each call gets a new instance."""
+
+    read_only: bool = False  # True lets it run in plan mode, and beside other calls
+    schema: ToolSchema | None = None
+    host: Host | None = None  # None outside an agent
+    token = CancelToken()
+    unconfined = False  # whether this call was allowed to leave the sandbox
+
+    def __init__(self, state: SystemState | None = None) -> None:
+        self.state = state or SystemState()
+
+    @property
+    @abstractmethod
+    def name(self) -> str: ...
+
+    @abstractmethod
+    def _execute_impl(self, params: Json) -> Json | ToolResult | Awaitable[Json | ToolResult]:
+        """Does the work, on valid input. It may be async. Raise `ToolError` to fail."""
+
+    @property
+    def workspace(self) -> Workspace:
+        return self.state.workspace.unconfined() if self.unconfined else self.state.workspace
+
+    @property
+    def cancelled(self) -> bool:
+        """Long work should look at this, and return soon after it turns true."""
+        return self.token.cancelled
+
+    def progress(self, text: str) -> None:
+        """Shows live output to the user. The model does not see it."""
+        if self.host:
+            self.host.progress(text)
+
+    def action(self, params: Json) -> Action:
+        """What this call would do, for permissions and checkpoints."""
+        return Action("embedded")
+
+    def is_read_only(self, params: Json) -> bool:
+        return self.read_only
+
+    def preview(self, params: Json) -> str | None:
+        """The diff to show in an approval. A `ToolError` here fails the call without asking."""
+        return None
+
+    def validate(self, params: Json) -> None:
+        if self.schema:
+            check_input(self.schema, params)
+
+    def execute(self, params: Json) -> ToolResult:
+        """Validates and runs one call, with no agent and so with no permission check."""
+        try:
+            self.validate(params)
+            outcome: Any = self._execute_impl(params)
+            if inspect.isawaitable(outcome):  # this thread may already be running a loop
+                outcome = start_thread(asyncio.run, _awaited(outcome)).result()
+        except Exception as error:
+            outcome = error
+        result = as_result(outcome, self.state)
+        self.state.record_call(self.name, params, result.to_dict())
+        return result
+
+
+async def _awaited(awaitable: Awaitable[Any]) -> Any:
+    return await awaitable
+
+
+def as_result(outcome: Any, state: SystemState) -> ToolResult:
+    """Whatever a tool returned or raised, as a result that is JSON-safe and free of secrets."""
+    hide = state.secrets.hide
+    if isinstance(outcome, HintloopError):
+        outcome = ToolResult.failure(str(outcome))
+    elif isinstance(outcome, Exception):
+        logger.warning("A tool raised:\n%s", state.secrets.traceback(outcome))
+        outcome = ToolResult.failure(f"{type(outcome).__name__}: {outcome}")
+    elif not isinstance(outcome, ToolResult):
+        data = dict(outcome) if isinstance(outcome, Mapping) else {"result": outcome}
+        error = str(data.pop("error")) if data.get("error") else None
+        outcome = ToolResult(error is None, data, error)
+    try:
+        data = to_json(outcome.data, hide)
+    except (RecursionError, ValueError):
+        return as_result(ToolError("The tool's result cannot be written as JSON."), state)
+    error, text = to_json([outcome.error, outcome.text], hide)
+    return ToolResult(outcome.success, data, error, text, outcome.images)

@@ -1,0 +1,63 @@
+"""Checks schemas, and words what is wrong with an input so that a model can mend it."""
+
+import re
+from typing import TYPE_CHECKING, Any, cast
+
+from hintloop.errors import ConfigError, ToolError
+from hintloop.messages import Json, ToolSchema
+from hintloop.text import one_line, to_json
+
+if TYPE_CHECKING:
+    from jsonschema import ValidationError
+
+_NAME = re.compile(r"[a-zA-Z0-9_-]{1,64}")  # what every provider takes
+_MOST_FAULTS = 5
+
+
+def checked_schema(schema: Any, *, thorough: bool = True) -> ToolSchema:
+    """A tool's definition, if providers will take it. `thorough` also loads jsonschema."""
+    if not isinstance(schema, dict) or not _NAME.fullmatch(name := str(schema.get("name", ""))):
+        raise ConfigError(
+            "A tool's schema needs a name of 1 to 64 letters, digits, _ or -: "
+            + one_line(repr(schema), 80)
+        )
+    if not isinstance(schema.get("description"), str):
+        raise ConfigError(f"The schema of {name} needs a description.")
+    inputs = schema.get("input_schema")
+    if not isinstance(inputs, dict) or inputs.get("type") != "object":
+        raise ConfigError(f'The schema of {name} needs an input_schema with "type": "object".')
+    if thorough:
+        from jsonschema import SchemaError
+
+        try:
+            _validator_class(inputs).check_schema(inputs)
+        except SchemaError as error:
+            where = f"The input_schema of {name} is invalid at {error.json_path}"
+            raise ConfigError(f"{where}: {error.message}") from None
+    return cast(ToolSchema, to_json({key: schema[key] for key in ToolSchema.__annotations__}))
+
+
+def check_input(schema: ToolSchema, params: Any) -> None:
+    from referencing import Registry
+
+    # An empty registry keeps a `$ref` from being fetched.
+    inputs = schema["input_schema"]
+    validator = _validator_class(inputs)(inputs, registry=Registry())
+    if faults := [_describe(error) for error in validator.iter_errors(params)]:
+        raise ToolError(f"Invalid input for {schema['name']}. {' '.join(faults[:_MOST_FAULTS])}")
+
+
+def _validator_class(inputs: Json) -> Any:
+    from jsonschema import Draft202012Validator, validators
+
+    return validators.validator_for(inputs, Draft202012Validator)
+
+
+def _describe(error: "ValidationError") -> str:
+    field = error.json_path.removeprefix("$").removeprefix(".")
+    message = error.message.replace(repr(error.instance), one_line(repr(error.instance), 60))
+    if error.validator == "additionalProperties":
+        message += f"; the fields are {', '.join(cast(Json, error.schema).get('properties', []))}"
+    elif error.context:
+        message += f" ({'; '.join(one_line(e.message, 100) for e in error.context[:3])})"
+    return f"{field}: {message}." if field else f"{message}."
