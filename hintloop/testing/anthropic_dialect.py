@@ -1,0 +1,94 @@
+"""The server's side of Anthropic Messages."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from hintloop.messages import Json
+from hintloop.testing.dialect import Turn, pieces, require
+
+_STOPS = {"length": "max_tokens", "refusal": "refusal"}
+_ERRORS = {
+    400: "invalid_request_error",
+    401: "authentication_error",
+    404: "not_found_error",
+    429: "rate_limit_error",
+    529: "overloaded_error",
+}
+
+
+def check(body: Json) -> None:
+    require(isinstance(body.get("max_tokens"), int), "max_tokens is required")
+    messages = body["messages"]
+    require(messages and messages[-1]["role"] == "user", "the last message must be the user's")
+    waiting: list[str] = []
+    used: set[str] = set()
+    for index, message in enumerate(messages):
+        where, blocks = f"messages.{index}", _blocks(message["content"])
+        require(blocks, f"{where}: content is empty")
+        results = [block for block in blocks if block["type"] == "tool_result"]
+        for block in blocks + [inner for r in results for inner in _blocks(r.get("content", []))]:
+            require(block["type"] != "text" or block["text"].strip(), f"{where}: a text is blank")
+        answered = sorted(block["tool_use_id"] for block in results)
+        require(answered == sorted(waiting), f"{where}: results {answered} for calls {waiting}")
+        require(blocks[: len(results)] == results, f"{where}: results must come before text")
+        waiting = [block["id"] for block in blocks if block["type"] == "tool_use"]
+        for call_id in waiting:
+            fresh = re.fullmatch(r"[a-zA-Z0-9_-]{1,64}", call_id) and call_id not in used
+            require(fresh, f"{where}: the id {call_id!r} is malformed or repeated")
+            used.add(call_id)
+
+
+def _blocks(content: str | list[Json]) -> list[Json]:
+    return [{"type": "text", "text": content}] if isinstance(content, str) else content
+
+
+def history(body: Json) -> list[Any]:
+    return [body.get("system"), body.get("tools"), *body["messages"]]
+
+
+def signed(message: Any) -> Iterator[tuple[str, str]]:
+    for block in _blocks(message["content"]):
+        if block["type"] == "thinking":
+            yield block["thinking"], block.get("signature", "")
+
+
+def stream(turn: Turn) -> Iterator[bytes]:
+    reply, (tokens_in, tokens_out) = turn.reply, turn.tokens or (0, 0)
+    message = {"id": "msg_scripted", "type": "message", "role": "assistant", "content": []}
+    usage = {"input_tokens": tokens_in, "output_tokens": 0}
+    yield _event("message_start", message={**message, "model": turn.model, "usage": usage})
+    for index, (block, deltas) in enumerate(_content(turn)):
+        yield _event("content_block_start", index=index, content_block=block)
+        for delta in deltas:
+            yield _event("content_block_delta", index=index, delta=delta)
+        yield _event("content_block_stop", index=index)
+    stop = _STOPS.get(reply.stop) or ("tool_use" if reply.calls else "end_turn")
+    yield _event("message_delta", delta={"stop_reason": stop}, usage={"output_tokens": tokens_out})
+    yield _event("message_stop")
+
+
+def _content(turn: Turn) -> Iterator[tuple[Json, list[Json]]]:
+    reply = turn.reply
+    if reply.thinking:
+        deltas = [{"type": "thinking_delta", "thinking": text} for text in pieces(reply.thinking)]
+        deltas.append({"type": "signature_delta", "signature": turn.signature})
+        yield {"type": "thinking", "thinking": "", "signature": ""}, deltas
+    if reply.text:
+        deltas = [{"type": "text_delta", "text": text} for text in pieces(reply.text)]
+        yield {"type": "text", "text": ""}, deltas
+    for call in reply.calls:
+        deltas = [{"type": "input_json_delta", "partial_json": p} for p in pieces(call.arguments)]
+        yield {"type": "tool_use", "id": call.id, "name": call.name, "input": {}}, deltas
+
+
+def _event(kind: str, **fields: Any) -> bytes:
+    return f"event: {kind}\ndata: {json.dumps({'type': kind, **fields})}\n\n".encode()
+
+
+def error(status: int, message: str) -> Json:
+    return {
+        "type": "error",
+        "error": {"type": _ERRORS.get(status, "api_error"), "message": message},
+    }

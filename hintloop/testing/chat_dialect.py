@@ -1,0 +1,84 @@
+"""The server's side of Chat Completions. Thinking is signed in the way that OpenRouter does it."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from hintloop.messages import Json
+from hintloop.testing.dialect import Turn, pieces, require
+
+_STOPS = {"length": "length", "refusal": "content_filter"}
+
+
+def check(body: Json) -> None:
+    require(body.get("max_tokens") or body.get("max_completion_tokens"), "max_tokens is required")
+    waiting: set[str] = set()
+    used: set[str] = set()
+    for index, message in enumerate(body["messages"]):
+        where, content = f"messages.{index}", message.get("content")
+        filled = content.strip() if isinstance(content, str) else content
+        require(filled or message.get("tool_calls"), f"{where}: content is empty")
+        if message["role"] == "tool":
+            require(message["tool_call_id"] in waiting, f"{where}: this result has no call")
+            waiting.remove(message["tool_call_id"])
+            continue
+        require(not waiting, f"{where}: the calls {sorted(waiting)} have no result")
+        for call in message.get("tool_calls") or []:
+            fresh = 0 < len(call["id"]) <= 40 and call["id"] not in used
+            require(fresh, f"{where}: the id {call['id']!r} is malformed or repeated")
+            json.loads(call["function"]["arguments"])
+            used.add(call["id"])
+            waiting.add(call["id"])
+    require(not waiting, f"the calls {sorted(waiting)} have no result")
+    require(body["messages"][-1]["role"] != "assistant", "the last message is the assistant's")
+
+
+def history(body: Json) -> list[Any]:
+    messages = body["messages"]
+    system = messages[0]["role"] in ("system", "developer")
+    return [messages[0] if system else None, body.get("tools"), *messages[system:]]
+
+
+def signed(message: Any) -> Iterator[tuple[str, str]]:
+    for detail in message.get("reasoning_details") or []:
+        yield detail.get("text", ""), detail.get("signature", "")
+
+
+def stream(turn: Turn) -> Iterator[bytes]:
+    reply = turn.reply
+    for delta in _deltas(turn):
+        yield _chunk(turn, choices=[{"index": 0, "delta": delta, "finish_reason": None}])
+    stop = _STOPS.get(reply.stop) or ("tool_calls" if reply.calls else "stop")
+    yield _chunk(turn, choices=[{"index": 0, "delta": {}, "finish_reason": stop}])
+    if turn.tokens:
+        usage = dict(zip(("prompt_tokens", "completion_tokens"), turn.tokens, strict=True))
+        yield _chunk(turn, choices=[], usage={**usage, "total_tokens": sum(turn.tokens)})
+    yield b"data: [DONE]\n\n"
+
+
+def _deltas(turn: Turn) -> Iterator[Json]:
+    yield {"role": "assistant"}
+    if turn.reply.thinking:
+        detail = {"type": "reasoning.text", "index": 0}
+        for text in pieces(turn.reply.thinking):
+            yield {"reasoning": text, "reasoning_details": [{**detail, "text": text}]}
+        yield {"reasoning_details": [{**detail, "signature": turn.signature}]}
+    yield from ({"content": text} for text in pieces(turn.reply.text))
+    for index, call in enumerate(turn.reply.calls):
+        function = {"name": call.name, "arguments": ""}
+        yield {
+            "tool_calls": [
+                {"index": index, "id": call.id, "type": "function", "function": function}
+            ]
+        }
+        for text in pieces(call.arguments):
+            yield {"tool_calls": [{"index": index, "function": {"arguments": text}}]}
+
+
+def _chunk(turn: Turn, **fields: Any) -> bytes:
+    head = {"id": "chatcmpl-scripted", "object": "chat.completion.chunk", "created": 0}
+    return f"data: {json.dumps({**head, 'model': turn.model, **fields})}\n\n".encode()
+
+
+def error(status: int, message: str) -> Json:
+    return {"error": {"message": message, "type": "scripted_error", "code": status}}

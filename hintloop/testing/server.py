@@ -1,0 +1,200 @@
+"""A loopback server that plays a script in the real wire formats, and is as strict as they are."""
+
+import itertools
+import json
+import re
+import socket
+import threading
+from collections import deque
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from typing import Any, Self
+
+from hintloop.messages import Json
+from hintloop.testing import anthropic_dialect, chat_dialect
+from hintloop.testing.dialect import Dialect, Rejected, Turn, digest, require
+from hintloop.testing.script import Action, Fail, Reply, Stall, Step, as_reply
+
+_ROUTES: dict[str, Dialect] = {
+    "/v1/messages": anthropic_dialect,
+    "/v1/chat/completions": chat_dialect,
+}
+_CALL_ID = re.compile(r"call_([0-9a-f]{16})_")
+_WIRES = {
+    "anthropic": ("anthropic", "claude-sonnet-5", ""),
+    "chat": ("openrouter", "anthropic/claude-sonnet-5", "/v1"),
+}
+
+
+class ScriptedServer:
+    """Answers each request with the next step of its script.
+
+    It rejects unpaired calls, empty blocks, a missing output limit, and signed thinking that was
+    changed or now follows other history. It also rejects a request that repeats one of its calls
+    after an edited prefix, unless `allow_resets` is set, as compaction and undo need.
+    """
+
+    api_key = "scripted-key-0123456789"
+
+    def __init__(
+        self,
+        *script: Step,
+        otherwise: Step | None = None,  # answers once the script has run out
+        allow_resets: bool = False,
+        context_window: int | None = None,  # at four bytes a token
+        report_usage: bool = True,
+        keep_requests: int | None = None,
+    ) -> None:
+        self.script = deque(script)
+        self.otherwise, self.allow_resets = otherwise, allow_resets
+        self.context_window, self.report_usage = context_window, report_usage
+        self.requests: list[Json] = []  # bodies, rejected ones too
+        self.rejections: list[str] = []
+        self._keep = keep_requests
+        self._prefixes: set[str] = set()  # of the requests that were answered
+        self._numbers = itertools.count(1)
+        self._lock = threading.Lock()
+        self._http = _Http(self)
+        self.url = f"http://127.0.0.1:{self._http.server_port}"
+        threading.Thread(target=self._http.serve_forever, args=(0.01,), daemon=True).start()
+
+    def add(self, *steps: Step) -> None:
+        self.script.extend(steps)
+
+    def options(self, wire: str = "anthropic") -> Json:
+        """The arguments that point a `CodingAgent` here."""
+        provider, model, path = _WIRES[wire]
+        url = self.url + path
+        return {"provider": provider, "model": model, "base_url": url, "api_key": self.api_key}
+
+    def _answer(self, dialect: Dialect, raw: bytes) -> Fail | tuple[Turn, bool]:
+        tokens = len(raw) // 4
+        try:
+            body = json.loads(raw)
+            with self._lock:
+                self.requests.append(body)
+                del self.requests[: -self._keep if self._keep else 0]
+            dialect.check(body)
+            prefix = self._check_prefix(dialect, body)
+        except (Rejected, ValueError, LookupError, TypeError) as error:
+            self.rejections.append(str(error) if isinstance(error, Rejected) else repr(error))
+            return Fail(400, self.rejections[-1])
+        if self.context_window and tokens > self.context_window:
+            return Fail(400, f"prompt is too long: {tokens} tokens > {self.context_window} maximum")
+        if isinstance(action := self._next(body), Fail):
+            return action
+        reply = Reply(action.text) if isinstance(action, Stall) else as_reply(action)
+        calls = [
+            replace(call, id=f"call_{prefix}_{next(self._numbers)}") if call.id is None else call
+            for call in reply.calls
+        ]
+        written = len(reply.text + reply.thinking) + sum(len(call.arguments) for call in calls)
+        turn = Turn(
+            replace(reply, calls=calls),
+            body["model"],
+            digest(prefix, reply.thinking),
+            (tokens, written // 4 + 1) if self.report_usage else None,
+        )
+        return turn, isinstance(action, Stall)
+
+    def _next(self, body: Json) -> Action:
+        with self._lock:
+            step = self.script.popleft() if self.script else self.otherwise
+        if step is None:
+            return Fail(400, "The script has no more replies.")
+        return step(body) if callable(step) else step
+
+    def _check_prefix(self, dialect: Dialect, body: Json) -> str:
+        """Signatures and call ids hold a digest of all that came before them."""
+        system, tools, *messages = _without_cache_marks(dialect.history(body))
+        prefix = digest(system, tools)
+        for index, message in enumerate(messages):
+            for thinking, signature in dialect.signed(message):
+                bound = signature == digest(prefix[:16], thinking)
+                require(bound, f"messages.{index}: thinking is bound to a different conversation")
+            if not self.allow_resets and message.get("role") == "assistant":
+                for issued in _CALL_ID.findall(json.dumps(message)):
+                    edited = issued in self._prefixes and issued != prefix[:16]
+                    require(not edited, f"messages.{index}: the history before it was edited")
+            prefix = digest(prefix, message)
+        self._prefixes.add(prefix[:16])
+        return prefix[:16]
+
+    def close(self) -> None:
+        self._http.shutdown()
+        self._http.server_close()
+        for connection in list(self._http.connections):
+            with suppress(OSError):
+                connection.shutdown(socket.SHUT_RDWR)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+
+def _without_cache_marks(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {k: _without_cache_marks(v) for k, v in value.items() if k != "cache_control"}
+    return [_without_cache_marks(item) for item in value] if isinstance(value, list) else value
+
+
+class _Http(ThreadingHTTPServer):
+    request_queue_size = 512
+
+    def __init__(self, scripted: ScriptedServer) -> None:
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.scripted = scripted
+        self.connections: set[socket.socket] = set()
+
+
+class _Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+    server: _Http
+
+    def handle(self) -> None:
+        self.server.connections.add(self.connection)
+        with suppress(ConnectionError):  # a cancelled run hangs up
+            super().handle()
+        self.server.connections.discard(self.connection)
+
+    def do_POST(self) -> None:
+        raw = self.rfile.read(int(self.headers.get("content-length", 0)))
+        if not (dialect := _ROUTES.get(self.path.partition("?")[0])):
+            self.send_error(404)
+            return
+        answer = self.server.scripted._answer(dialect, raw)
+        if isinstance(answer, Fail):
+            body = json.dumps(dialect.error(answer.status, answer.message)).encode()
+            self._begin(answer.status, "application/json", answer.headers)
+            self._write([body, b""])
+            return
+        turn, stall = answer
+        self._begin(200, "text/event-stream", {})
+        events = list(dialect.stream(turn))
+        if stall:
+            self._write(events[:-3])  # all but the end of the reply
+            self.close_connection = True
+            self.rfile.read()
+        else:
+            self._write([*events, b""])
+
+    def _begin(self, status: int, kind: str, headers: Mapping[str, str]) -> None:
+        self.send_response(status)
+        for name, value in {
+            "content-type": kind,
+            "transfer-encoding": "chunked",
+            **headers,
+        }.items():
+            self.send_header(name, value)
+        self.end_headers()
+
+    def _write(self, chunks: Iterable[bytes]) -> None:
+        self.wfile.write(b"".join(b"%x\r\n%b\r\n" % (len(chunk), chunk) for chunk in chunks))
+
+    def log_message(self, format: str, *args: Any) -> None:
+        pass
