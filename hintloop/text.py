@@ -45,7 +45,11 @@ def to_json(value: Any, clean: Callable[[str], str] = well_formed) -> Any:
     """A JSON-safe copy of any value, with `clean` applied to each string."""
     if isinstance(value, str):
         return clean(value)
-    if value is None or isinstance(value, int) or (isinstance(value, float) and math.isfinite(value)):
+    if (
+        value is None
+        or isinstance(value, int)
+        or (isinstance(value, float) and math.isfinite(value))
+    ):
         return value
     if isinstance(value, Mapping):
         return {clean(str(key)): to_json(item, clean) for key, item in value.items()}

@@ -58,7 +58,12 @@ def _block(block: Block) -> Json | None:
         source = {"type": "base64", "media_type": block["media_type"], "data": block["data"]}
         return {"type": "image", "source": source}
     if block["type"] == "tool_call":
-        return {"type": "tool_use", "id": block["id"], "name": block["name"], "input": block["input"]}
+        return {
+            "type": "tool_use",
+            "id": block["id"],
+            "name": block["name"],
+            "input": block["input"],
+        }
     return block.get("native")
 
 
@@ -115,7 +120,9 @@ class _Reader:
                 arguments = text or dumps(block.get("input") or {}).decode()
                 content.append(call_block(block["id"], block["name"], arguments))
             elif block["type"] == "thinking":
-                content.append({"type": "reasoning", "text": text, "native": block | {"thinking": text}})
+                content.append(
+                    {"type": "reasoning", "text": text, "native": block | {"thinking": text}}
+                )
             elif block["type"] == "redacted_thinking":
                 content.append({"type": "reasoning", "text": "", "native": block})
         return Reply(content, _STOPS.get(self._stop, "end"), self._total())

@@ -1,3 +1,0 @@
-from hintloop.cli import main
-
-raise SystemExit(main())

@@ -1,0 +1,119 @@
+"""A conversation is the sum of its records. Live and on resume, `apply` is all that changes it."""
+
+import secrets
+from collections import deque
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from hintloop.conversation.history import checked, mended, unbound
+from hintloop.conversation.patches import merge
+from hintloop.events import NO_USAGE, Usage
+from hintloop.messages import Json, Message, ToolSchema, calls_of
+
+FORMAT_VERSION = 1
+MAX_UNDO = 100
+
+
+def new_id() -> str:
+    return f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{secrets.token_hex(4)}"
+
+
+@dataclass(frozen=True)
+class Mark:
+    """A point to go back to. A reset starts a new list, so the first `length` never change."""
+
+    run_id: str
+    messages: list[Message]
+    length: int
+    todos: list[Json]
+    request: list[str]
+
+
+class Conversation:
+    def __init__(self, conversation_id: str) -> None:
+        self.id = conversation_id
+        self.header: Json = {}
+        self.system = ""
+        self.tools: list[ToolSchema] = []
+        self.model = ""
+        self.messages: list[Message] = []
+        self.state: Json = {}  # a snapshot of SystemState
+        self.usage = NO_USAGE
+        self.request: list[str] = []  # the user's latest prompt, and what they added to it
+        self.measured = (0, 0)  # the provider counted this many tokens in that many messages
+        self.call_ids: set[str] = set()
+        self.started: set[str] = set()  # calls that began and have no result
+        self.approvals: dict[str, Json] = {}  # requests that wait, by call id
+        self.undoable: deque[Mark] = deque(maxlen=MAX_UNDO)
+        self.redoable: list[Mark] = []
+
+    def apply(self, record: Json) -> None:
+        match record["type"]:
+            case "message":
+                self._add(checked(record["message"]), record)
+            case "started":
+                self.started.add(record["call_id"])
+            case "usage":
+                self.usage += Usage(**record["usage"])
+            case "approval":
+                self.approvals[record["request"]["call_id"]] = record["request"]
+            case "run":
+                self.undoable.append(self._mark(record["id"]))
+                self.redoable.clear()
+            case "reset":
+                self._reset(record)
+            case "conversation":
+                self.header = record
+            case "state":
+                self.request = record.get("request", self.request)
+                tokens, count = record.get("measured", self.measured)
+                self.measured = (int(tokens), int(count))
+            case other:
+                raise ValueError(f"unknown record {other!r}")
+        if "state" in record:
+            merge(self.state, record["state"])
+
+    def _add(self, message: Message, record: Json) -> None:
+        self.messages.append(message)
+        if message["role"] == "tool":
+            self.started.discard(message["call_id"])
+            self.approvals.pop(message["call_id"], None)
+        elif message["role"] == "assistant":
+            self.call_ids.update(call["id"] for call in calls_of(message["content"]))
+            if "tokens" in record:
+                self.measured = (int(record["tokens"]), len(self.messages))
+        elif "request" in record:
+            first = message["content"][0]
+            text = first["text"] if first["type"] == "text" else ""
+            self.request = [text] if record["request"] == "new" else [*self.request, text]
+
+    def _reset(self, record: Json) -> None:
+        """The only way in which the next request can fail to extend the last."""
+        messages = self.messages
+        if record["reason"] in ("undo", "redo"):
+            messages = self._travel(record["reason"], record["run"])
+        elif "summary" in record:
+            kept = messages[max(0, len(messages) - record["keep"]) :]
+            messages = [*map(checked, record["summary"]), *kept]
+        self.system = record.get("system", self.system)
+        self.tools = record.get("tools", self.tools)
+        self.model = record.get("model", self.model)
+        self.messages = mended(
+            unbound(m, drop_images=record["reason"] == "image") for m in messages
+        )
+        self.call_ids = {call["id"] for m in self.messages for call in calls_of(m["content"])}
+        if record["reason"] != "tools":
+            self.measured = (0, 0)
+
+    def _travel(self, direction: str, run_id: str) -> list[Message]:
+        source = self.undoable if direction == "undo" else self.redoable
+        if source[-1].run_id != run_id:
+            raise ValueError(f"the start of run {run_id} is missing")
+        mark = source.pop()
+        (self.redoable if direction == "undo" else self.undoable).append(self._mark(run_id))
+        self.state["todos"], self.request = mark.todos, mark.request
+        return mark.messages[: mark.length]
+
+    def _mark(self, run_id: str) -> Mark:
+        todos = self.state.get("todos", [])
+        return Mark(run_id, self.messages, len(self.messages), todos, self.request)

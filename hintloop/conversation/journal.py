@@ -1,0 +1,144 @@
+"""Keeps a conversation and its log in step."""
+
+import hashlib
+import threading
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from hintloop.conversation.conversation import FORMAT_VERSION, Conversation, new_id
+from hintloop.conversation.store import FileStore, Log, Store
+from hintloop.errors import ConversationError
+from hintloop.messages import Json
+from hintloop.runtime import in_thread
+
+
+class Journal:
+    """A record takes effect at once, and is written by the next `flush`.
+
+    What could not be written stays queued, so a disk that was full loses nothing once it has room.
+    """
+
+    def __init__(self, store: Store | None, conversation_id: str | None = None) -> None:
+        self.store = store
+        self.conversation = Conversation(conversation_id or new_id())
+        self.damaged = 0  # records that were skipped
+        self.needs_mending = False
+        self._log: Log | None = None
+        self._unwritten: list[Json] = []
+        self._blobs: set[str] = set()
+        self._writing = threading.Lock()
+
+    @classmethod
+    def resume(cls, store: Store, conversation_id: str, *, save: bool = True) -> "Journal":
+        journal = cls(store if save else None, conversation_id)
+        try:
+            with _store_errors():
+                journal._log = store.open(conversation_id) if save else None
+                journal._replay(store.read(conversation_id))
+        except BaseException:
+            journal.close()
+            raise
+        return journal
+
+    def _replay(self, records: Iterable[Json | None]) -> None:
+        blobs: dict[str, str] = {}
+        good = 0
+        for record in records:
+            try:
+                if record is None:
+                    raise ValueError
+                if (kind := record["type"]) == "conversation":
+                    check_version(record["version"], f"Conversation {self.conversation.id}")
+                elif kind == "blob":
+                    blobs[record["digest"]] = record["data"]
+                    continue
+                elif "blobs" in record:
+                    _with_images(record, blobs)
+                self.conversation.apply(record)
+            except (ValueError, LookupError, TypeError, AttributeError):
+                self.damaged += 1
+                self.needs_mending = True
+            else:
+                good += 1
+                self.needs_mending &= kind != "reset"
+        if self.damaged and not good:
+            raise ConversationError(
+                f"Conversation {self.conversation.id} has no readable record. "
+                "A log must be JSON Lines in UTF-8."
+            )
+        self._blobs = set(blobs)
+
+    def record(self, record: Json) -> None:
+        self.conversation.apply(record)
+        if self.store is not None:
+            self._unwritten += self._without_images(record)
+
+    def _without_images(self, record: Json) -> list[Json]:
+        """Each image is stored once, in a record of its own."""
+        content = record.get("message", {}).get("content", [])
+        if not any(block["type"] == "image" for block in content):
+            return [record]
+        records, blocks = [], []
+        for block in content:
+            if block["type"] == "image":
+                digest = hashlib.sha256(block["data"].encode()).hexdigest()
+                if digest not in self._blobs:
+                    self._blobs.add(digest)
+                    records.append({"type": "blob", "digest": digest, "data": block["data"]})
+                block = {**block, "data": digest}
+            blocks.append(block)
+        message = {**record["message"], "content": blocks}
+        return [*records, {**record, "message": message, "blobs": True}]
+
+    async def flush(self) -> None:
+        if not self._unwritten:
+            return
+        if self._log and type(self.store) is FileStore and not self._writing.locked():
+            self.write()  # quicker than a hop to a thread
+        else:
+            await in_thread(self.write)
+
+    def write(self, *, sync: bool = False) -> None:
+        with self._writing, _store_errors():
+            if self.store is not None and (records := list(self._unwritten)):
+                self._log = self._log or self.store.open(self.conversation.id)
+                self._log.append(records)
+                del self._unwritten[: len(records)]
+            if sync and self._log:
+                self._log.sync()
+
+    def close(self) -> None:
+        try:
+            self.write()
+        finally:
+            log, self._log, self.store = self._log, None, None
+            if log:
+                log.close()
+
+
+def check_version(version: Any, subject: str) -> None:
+    if version > FORMAT_VERSION:
+        raise ConversationError(
+            f"{subject} has format version {version}, and this hintloop reads up to version "
+            f"{FORMAT_VERSION}. Upgrade hintloop to open it."
+        )
+
+
+def _with_images(record: Json, blobs: dict[str, str]) -> None:
+    content = record["message"]["content"]
+    for index, block in enumerate(content):
+        if block["type"] == "image":
+            lost = {"type": "text", "text": "[An image was here, and is lost.]"}
+            data = blobs.get(block["data"])
+            content[index] = {**block, "data": data} if data else lost
+
+
+@contextmanager
+def _store_errors() -> Iterator[None]:
+    try:
+        yield
+    except ConversationError:
+        raise
+    except Exception as error:
+        raise ConversationError(f"The conversation store failed: {error!r}") from error

@@ -1,0 +1,64 @@
+"""A conversation as one list of JSON, for embedders who store it themselves."""
+
+from collections.abc import Iterator, Sequence
+from copy import deepcopy
+from typing import Any
+
+from hintloop.conversation.conversation import FORMAT_VERSION, Conversation
+from hintloop.conversation.history import checked, mended
+from hintloop.conversation.journal import check_version
+from hintloop.errors import ConfigError
+from hintloop.events import Usage
+from hintloop.messages import Json, text_block, text_of
+
+
+def export(conversation: Conversation) -> list[Json]:
+    """The messages, after a system message that carries all else that a resume restores."""
+    if not conversation.messages:
+        return []
+    system = {
+        "role": "system",
+        "content": [text_block(conversation.system)],
+        "version": FORMAT_VERSION,
+        "root": conversation.header.get("root"),
+        "model": conversation.model,
+        "tools": conversation.tools,
+        "state": conversation.state,
+        "usage": counts(conversation.usage),
+        "request": conversation.request,
+        "measured": list(conversation.measured),
+        "started": sorted(conversation.started),
+        "approvals": list(conversation.approvals.values()),
+    }
+    return deepcopy([system, *map(dict, conversation.messages)])
+
+
+def counts(usage: Usage) -> Json:
+    return {name: value for name, value in usage.items() if name not in ("type", "parent_call_id")}
+
+
+def to_records(stored: Sequence[Any]) -> Iterator[Json]:
+    """The records that rebuild an export, or a plain list of user and assistant messages."""
+    if not isinstance(stored, list | tuple):
+        raise ConfigError("messages must be a list, such as an earlier agent.messages.")
+    items, system = deepcopy(list(stored)), {}
+    if items and isinstance(items[0], dict) and "version" in items[0]:
+        system = items.pop(0)
+        check_version(system["version"], "This list of messages")
+    messages = []
+    for index, item in enumerate(items, bool(system)):
+        try:
+            messages.append(checked(item))
+        except ValueError as error:
+            raise ConfigError(f"messages[{index}] cannot be used: {error}.") from None
+    if system:
+        prefix = {"system": text_of(system["content"]), "tools": system["tools"]}
+        yield {"type": "reset", "reason": "start", "model": system["model"], **prefix}
+    yield from ({"type": "message", "message": message} for message in messages)
+    if system:
+        yield {"type": "usage", "usage": system["usage"], "state": system["state"]}
+        yield {"type": "state", "request": system["request"], "measured": system["measured"]}
+        yield from ({"type": "started", "call_id": call_id} for call_id in system["started"])
+        yield from ({"type": "approval", "request": request} for request in system["approvals"])
+    if mended(messages) != messages:
+        yield {"type": "reset", "reason": "repair"}

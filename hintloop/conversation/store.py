@@ -1,0 +1,159 @@
+"""Where records are kept: a small protocol, and the default of one JSON Lines file each."""
+
+import json
+import os
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import IO, Protocol
+
+from hintloop.config.paths import home
+from hintloop.errors import ConversationError
+from hintloop.messages import Json
+
+_ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,99}")
+
+
+class Log(Protocol):
+    """The one writer of a conversation."""
+
+    def append(self, records: Sequence[Json]) -> None:
+        """Keeps all of them or none, in a way that outlives this process."""
+        ...
+
+    def sync(self) -> None:
+        """Makes what was appended outlive a power cut. It is called when a run ends."""
+        ...
+
+    def close(self) -> None: ...
+
+
+class Store(Protocol):
+    """Its methods may block, and are called from any thread."""
+
+    def open(self, conversation_id: str) -> Log:
+        """Raises `ConversationError` while another writer has the conversation."""
+        ...
+
+    def read(self, conversation_id: str) -> Iterable[Json | None]:
+        """Each record in order, or None for a damaged one. An unknown id is an error."""
+        ...
+
+    def list(self) -> Iterable[tuple[Json, float]]:
+        """Each conversation's first record, and the Unix time of its last."""
+        ...
+
+    def delete(self, conversation_id: str) -> None: ...
+
+
+class FileStore:
+    def __init__(self, folder: str | os.PathLike[str] | None = None) -> None:
+        self.folder = Path(folder) if folder else home() / "conversations"
+
+    def path(self, conversation_id: str) -> Path:
+        if not _ID.fullmatch(conversation_id):
+            raise ConversationError(f"{conversation_id!r} is not a conversation id.")
+        return self.folder / f"{conversation_id}.jsonl"
+
+    def open(self, conversation_id: str) -> Log:
+        return _FileLog(self.path(conversation_id))
+
+    def read(self, conversation_id: str) -> Iterator[Json | None]:
+        path = self._existing(conversation_id)
+        with _explained("read", path), path.open("rb") as file:
+            for line in file:
+                record = _parse(line)
+                if record or (line.strip() and line.endswith(b"\n")):  # else torn, or blank
+                    yield record
+
+    def list(self) -> Iterator[tuple[Json, float]]:
+        for path in self.folder.glob("*.jsonl"):
+            with suppress(OSError), path.open("rb") as file:  # it may be deleted meanwhile
+                header = _parse(file.readline(65_536)) or {}
+                yield header | {"id": path.stem}, os.fstat(file.fileno()).st_mtime
+
+    def delete(self, conversation_id: str) -> None:
+        path = self._existing(conversation_id)
+        log = self.open(conversation_id)
+        try:
+            with _explained("delete", path):
+                path.unlink()
+        finally:
+            log.close()
+
+    def _existing(self, conversation_id: str) -> Path:
+        if not (path := self.path(conversation_id)).is_file():
+            raise ConversationError(f"There is no conversation {conversation_id} in {self.folder}.")
+        return path
+
+
+class _FileLog:
+    def __init__(self, path: Path) -> None:
+        from filelock import FileLock, Timeout
+
+        self._path = path
+        self._file: IO[bytes] | None = None  # opened by the first append, so reading alters nothing
+        self._lock = FileLock(path.with_suffix(".lock"), mode=0o600, thread_local=False)
+        with _explained("open", path):
+            path.parent.mkdir(0o700, parents=True, exist_ok=True)
+            try:
+                self._lock.acquire(blocking=False)
+            except Timeout:
+                raise ConversationError(
+                    f"Conversation {path.stem} is open in another agent or process, "
+                    "and two writers would corrupt it. Close the other one first."
+                ) from None
+
+    def append(self, records: Sequence[Json]) -> None:
+        lines = (json.dumps(r, ensure_ascii=False, separators=(",", ":")) + "\n" for r in records)
+        # The escape that this gives a file name's stray byte is also JSON's own.
+        rest = memoryview("".join(lines).encode("utf-8", "backslashreplace"))
+        with _explained("save", self._path):
+            file = self._file = self._file or self._open()
+            end = file.seek(0, os.SEEK_END)
+            try:
+                while rest:
+                    rest = rest[file.write(rest) :]
+            except OSError:
+                file.truncate(end)
+                raise
+
+    def _open(self) -> IO[bytes]:
+        self._path.touch(0o600)
+        with self._path.open("r+b") as file:
+            last = b"\n"
+            for last in file:  # noqa: B007
+                pass
+            if not last.endswith(b"\n"):
+                if _parse(last):
+                    file.write(b"\n")
+                else:
+                    file.truncate(file.tell() - len(last))
+        return self._path.open("ab", buffering=0)
+
+    def sync(self) -> None:
+        if self._file:
+            with _explained("save", self._path):
+                os.fsync(self._file.fileno())
+
+    def close(self) -> None:
+        if self._file:
+            self._file.close()
+        self._lock.release()
+
+
+def _parse(line: bytes) -> Json | None:
+    try:
+        record = json.loads(line.decode("utf-8-sig"))
+    except (ValueError, RecursionError):
+        return None
+    return record if isinstance(record, dict) else None
+
+
+@contextmanager
+def _explained(verb: str, path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise ConversationError(f"Cannot {verb} {path}: {error.strerror or error}.") from None

@@ -1,0 +1,105 @@
+"""The first two steps of every call: is it valid, and may it run?"""
+
+import asyncio
+import json
+import logging
+import secrets
+from dataclasses import dataclass
+
+from hintloop.errors import ToolError
+from hintloop.events import ApprovalRequest
+from hintloop.loop.context import RunContext
+from hintloop.loop.session import Session
+from hintloop.messages import CallBlock, Json
+from hintloop.permissions.actions import Action
+from hintloop.permissions.approvals import Answer, Question
+from hintloop.runtime import in_thread
+from hintloop.text import to_json
+from hintloop.tools.base import BaseTool
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Job:
+    call: CallBlock
+    tool: BaseTool
+    params: Json
+    read_only: bool
+
+
+def validate(session: Session, call: CallBlock) -> Job:
+    """Blocks, and may run an embedder's code."""
+    if fault := call.get("fault"):
+        raise ToolError(fault)
+    tool, params = session.registry.get_tool(call["name"], session.state), to_json(call["input"])
+    tool.validate(params)
+    return Job(call, tool, params, tool.is_read_only(params))
+
+
+def judge(session: Session, job: Job) -> ApprovalRequest | None:
+    """The question to ask first, if any. Blocks, and raises `ToolError` for a refusal."""
+    name, action = job.call["name"], job.tool.action(job.params)
+    verdict = session.state.policy.judge(name, action, job.read_only, session.state)
+    job.tool.unconfined = verdict.unconfined
+    if verdict.decision == "deny":
+        raise ToolError(f"Not allowed. {verdict.reason}")
+    if verdict.decision == "allow":
+        return None
+    return ApprovalRequest(
+        id=f"approval_{secrets.token_hex(8)}",
+        call_id=job.call["id"],
+        tool=name,
+        input=job.params,
+        summary=verdict.summary or _summary(session, job, action),
+        diff=job.tool.preview(job.params),
+        reason=verdict.reason,
+        rules=list(verdict.rules),
+    )
+
+
+def _summary(session: Session, job: Job, action: Action) -> str:
+    if action.kind in ("command", "plan"):
+        return action.target
+    target = session.state.display(action.target) if action.kind in ("read", "edit") else None
+    subject = target or action.target or json.dumps(job.params, ensure_ascii=False)
+    return f"{job.call['name']} {subject}"
+
+
+async def approve(
+    session: Session, context: RunContext, job: Job, request: ApprovalRequest | None
+) -> None:
+    """Raises `ToolError` unless the user agrees. An answer given since the last run counts."""
+    approvals, key = session.approvals, (context.parent_call_id, job.call["id"])
+    question = approvals.open(context.public(request)) if request else approvals.questions.get(key)
+    if question is None:
+        return
+    if not question.answer.done():
+        await _ask(session, context, question)
+    answer = await asyncio.wrap_future(question.answer)
+    del approvals.questions[key]
+    if answer.allow and answer.always:
+        await in_thread(session.state.policy.remember, question.request.rules)
+    if not answer.allow:
+        advice = (
+            answer.reason or "Do not try it another way. Go on without it, or say what you need."
+        )
+        raise ToolError(f"The user denied this call. {advice}")
+
+
+async def _ask(session: Session, context: RunContext, question: Question) -> None:
+    approvals, request = session.approvals, question.request
+    if approvals.wait:
+        session.record("approval", request={k: v for k, v in request.items() if k != "type"})
+    await context.emit(request)
+    if question.answer.done():
+        return
+    if approvals.approver:
+        try:
+            said = await context.caller(approvals.approver, request)
+        except Exception as error:
+            logger.error("The approver raised:\n%s", session.state.secrets.traceback(error))
+            said = Answer(False, f"The approver failed with {type(error).__name__}.")
+        approvals.respond(request.id, said if isinstance(said, Answer) else Answer(said is True))
+    elif not approvals.wait:
+        approvals.respond(request.id, Answer(False))

@@ -1,0 +1,87 @@
+"""Hands events from the shared loop to one consumer, and makes the loop wait for it."""
+
+import asyncio
+from contextlib import suppress
+from queue import Empty, SimpleQueue
+
+from hintloop.events import Delta, Event
+
+_DELTAS_AHEAD = 64  # deltas decide nothing, so the loop may run this far ahead with them
+
+
+class Channel:
+    """Takes no lock, since a finaliser or a signal handler may stop it at any moment.
+
+    Each side writes its own fields and then looks at the other's, so no wake-up is lost.
+    """
+
+    def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
+        self._loop = loop
+        self._queue: SimpleQueue[Event] = SimpleQueue()
+        self._sent = self._taken = self._handled = 0
+        self._senders: dict[asyncio.Future[None], int] = {}
+        self._reader: asyncio.Future[None] | None = None
+        self.stopped = False
+
+    def post(self, event: Event) -> None:
+        """Sends without waiting, for the clean-up of a run."""
+        self._sent += 1
+        self._queue.put(event)
+        if reader := self._reader:
+            with suppress(RuntimeError):  # the consumer's loop has closed
+                reader.get_loop().call_soon_threadsafe(_resolve, reader)
+
+    async def send(self, event: Event) -> None:
+        """Returns when the consumer asks for the event after this one."""
+        self.post(event)
+        if (task := asyncio.current_task()) and task.cancelling():
+            return
+        needed = self._sent - (_DELTAS_AHEAD if isinstance(event, Delta) else 0)
+        future = self._loop.create_future()
+        self._senders[future] = needed
+        try:
+            if self._handled < needed:
+                await future
+            if self.stopped:  # the cancellation is on its way, and nothing may start before it
+                await self._loop.create_future()
+        finally:
+            del self._senders[future]
+
+    def _release(self) -> None:
+        for future, needed in self._senders.items():
+            if self._handled >= needed:
+                _resolve(future)
+
+    def _ask(self) -> None:
+        self._handled = self._taken
+        if self._senders:
+            self._loop.call_soon_threadsafe(self._release)
+
+    def _take(self, timeout: float | None) -> Event | None:
+        try:
+            event = self._queue.get(timeout=timeout)
+        except Empty:
+            return None
+        self._taken += 1
+        return event
+
+    def receive(self, timeout: float | None) -> Event | None:
+        self._ask()
+        return self._take(timeout)
+
+    async def areceive(self, timeout: float | None) -> Event | None:
+        self._ask()
+        with suppress(TimeoutError):
+            async with asyncio.timeout(timeout):
+                while True:
+                    self._reader = asyncio.get_running_loop().create_future()
+                    if not self._queue.empty():
+                        break
+                    await self._reader
+        self._reader = None
+        return self._take(0)
+
+
+def _resolve(future: asyncio.Future[None]) -> None:
+    if not future.done():
+        future.set_result(None)

@@ -1,0 +1,67 @@
+"""What a run shares with its sub-agents: the way to the consumer, and the bill."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeVar
+
+from hintloop.conversation.portable import counts
+from hintloop.errors import BudgetSpent
+from hintloop.events import NO_USAGE, Event, Usage
+from hintloop.loop.channel import Channel
+from hintloop.loop.session import Session
+from hintloop.runtime import Caller
+from hintloop.text import to_json
+
+E = TypeVar("E", bound=Event)
+
+# Results and hints are masked where they are made.
+_FREE_TEXT = ("delta", "input", "content", "text", "summary", "diff", "reason", "error", "message")
+
+
+@dataclass
+class Bill:
+    usage: Usage = NO_USAGE
+
+
+@dataclass(frozen=True)
+class RunContext:
+    root: Session  # the agent's own, also in a sub-agent
+    channel: Channel
+    caller: Caller
+    bill: Bill = field(default_factory=Bill)
+    parent_call_id: str | None = None
+
+    def public(self, event: E) -> E:
+        """The consumer's own copy: masked, and marked with the sub-agent that it came from."""
+        hide, values = self.root.state.secrets.hide, vars(event)
+        changes: dict[str, Any] = {n: to_json(values[n], hide) for n in _FREE_TEXT if n in values}
+        return replace(event, parent_call_id=self.parent_call_id, **changes)
+
+    async def emit(self, event: Event) -> None:
+        """Writes what has been recorded, announces the event and waits for the consumer."""
+        try:
+            await self.root.journal.flush()
+        except BaseException:
+            if event.type == "tool_execution_complete":  # nothing else would end its call
+                self.post(event)
+            raise
+        await self.channel.send(self.public(event))
+
+    def post(self, event: Event) -> None:
+        self.channel.post(self.public(event))
+
+    async def spend(self, usage: Usage | None) -> None:
+        if usage is None:  # the provider reported none, so the total is no longer known
+            self.bill.usage = replace(self.bill.usage, cost=None)
+            self.root.record("usage", usage={"cost": None})
+            return
+        self.bill.usage += usage
+        self.root.state.budget.cost += usage.cost or 0.0
+        self.root.record("usage", usage=counts(usage))
+        await self.emit(usage)
+
+    def check_budget(self) -> None:
+        budget = self.root.state.budget
+        if budget.max_cost is not None and budget.cost >= budget.max_cost:
+            raise BudgetSpent(
+                f"This run has cost ${budget.cost:.4g}, and its limit is ${budget.max_cost:g}."
+            )

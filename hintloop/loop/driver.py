@@ -1,0 +1,128 @@
+"""Owns one run on the shared loop, from the wait for the last run to the final event."""
+
+import asyncio
+import contextvars
+import logging
+import os
+from collections.abc import Sequence
+from concurrent.futures import Future
+from pathlib import Path
+
+from hintloop.errors import HintloopError
+from hintloop.events import Cancelled, Done, Ending, Error, Event, MaxIterationsReached
+from hintloop.loop.channel import Channel
+from hintloop.loop.context import RunContext
+from hintloop.loop.result import RunResult, Status
+from hintloop.loop.session import Session
+from hintloop.loop.turns import TurnLoop
+from hintloop.runtime import Caller, current_token, in_thread, shared
+
+logger = logging.getLogger(__name__)
+
+_STATUS: dict[type[Event], Status] = {
+    Done: "completed",
+    MaxIterationsReached: "max_iterations",
+    Error: "error",
+    Cancelled: "cancelled",
+}
+
+
+class Driver:
+    def __init__(
+        self,
+        session: Session,
+        caller: Caller,
+        prompt: str | None,
+        max_iterations: int,
+        attachments: Sequence[str | os.PathLike[str]],
+    ) -> None:
+        self._loop, self._pid = shared.loop, os.getpid()
+        self.channel = Channel(self._loop)
+        self.finished: Future[RunResult] = Future()
+        self.finished.set_running_or_notify_cancel()
+        self._session, self._prompt, self._attachments = session, prompt, attachments
+        self._context = RunContext(session, self.channel, caller)
+        self._turns = TurnLoop(session, self._context, max_iterations)
+        self._work: asyncio.Task[Ending] | None = None
+        self._keep_approval = True
+
+    @property
+    def active(self) -> bool:
+        """Whether it has work or clean-up left. Neither goes on in a forked child."""
+        return self._pid == os.getpid() and not self.finished.done()
+
+    @property
+    def open(self) -> bool:
+        return self.active and not self.channel.stopped
+
+    def start(self, after: "Driver | None") -> None:
+        # An embedder's tools see the context variables of whoever reads the run.
+        context = contextvars.copy_context()
+        context.run(current_token.set, None)
+        context.run(shared.submit, self._drive(after.finished if after and after.active else None))
+
+    def stop(self, *, keep_approval: bool) -> None:
+        """Never blocks, so it is safe in a finaliser and a signal handler."""
+        if self.open:
+            self._keep_approval, self.channel.stopped = keep_approval, True
+            self._loop.call_soon_threadsafe(self._cancel)
+
+    def _cancel(self) -> None:
+        work, self._work = self._work, None  # only once, or it would cut the clean-up short
+        if work:
+            work.cancel()
+
+    async def _drive(self, previous: Future[RunResult] | None) -> None:
+        if previous:
+            await asyncio.wrap_future(previous)
+        self._session.state.files_changed.clear()
+        work = self._work = asyncio.create_task(self._run())
+        if self.channel.stopped:
+            self._cancel()
+        await asyncio.wait([work])
+        self._work = None
+        ending = Cancelled() if work.cancelled() else work.result()
+        try:
+            await self._settle(isinstance(ending, Cancelled))
+        except Exception as error:
+            ending = self._failure(error)
+        ending = self._context.public(ending)
+        self.finished.set_result(self._result(ending))
+        self.channel.post(ending)
+
+    async def _run(self) -> Ending:
+        try:
+            self._session.state.workspace.start()  # it loads while the SDK does
+            return await self._turns.run(self._prompt)
+        except Exception as error:
+            return self._failure(error)
+
+    async def _settle(self, cancelled: bool) -> None:
+        events = self._turns.settle(
+            cancelled=cancelled, keep_approval=cancelled and self._keep_approval
+        )
+        try:
+            await in_thread(lambda: self._session.journal.write(sync=True))
+        finally:
+            for event in events:
+                self._context.post(event)
+
+    def _failure(self, error: Exception) -> Error:
+        if isinstance(error, HintloopError):
+            return Error(str(error), error.kind)
+        logger.error("The run failed:\n%s", self._session.state.secrets.traceback(error))
+        return Error(f"{type(error).__name__}: {error}", "internal")
+
+    def _result(self, ending: Ending) -> RunResult:
+        state = self._session.state
+        changed = (Path(os.path.relpath(path, state.root)) for path in list(state.files_changed))
+        return RunResult(
+            _STATUS[type(ending)],
+            ending.text if isinstance(ending, Done) else state.secrets.hide(self._turns.text),
+            self._turns.iterations,
+            self._context.bill.usage,
+            sorted(path.as_posix() for path in changed),
+            state.hints.verified,
+            error=ending.get("error"),
+            error_kind=ending.get("kind"),
+        )

@@ -1,0 +1,82 @@
+"""The running agent, as one tool call sees it from its own thread."""
+
+import asyncio
+import threading
+from collections.abc import Callable, Coroutine, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from hintloop.errors import ToolError
+from hintloop.loop.context import RunContext
+from hintloop.loop.side_requests import ask_small_model
+from hintloop.runtime import CancelToken
+
+T = TypeVar("T")
+
+_UNSHOWN_LIMIT = 64_000  # characters of live output that may wait for a slow consumer
+
+
+@dataclass(frozen=True)
+class Assignment:
+    call_id: str
+    prompt: str
+    instructions: str
+    tools: Sequence[str] | None
+    read_only: bool
+
+
+Delegate = Callable[[Assignment], Coroutine[Any, Any, str]]
+
+
+class CallHost:
+    def __init__(self, context: RunContext, call_id: str, delegate: Delegate) -> None:
+        self.token = CancelToken()
+        self.news = asyncio.Event()
+        self._context, self._call_id, self._delegate = context, call_id, delegate
+        self._loop = asyncio.get_running_loop()
+        self._lock = threading.Lock()
+        self._unshown = self._held = ""
+        self._dropped = 0
+
+    def progress(self, text: str) -> None:
+        with self._lock:
+            text, self._held = self._context.root.state.secrets.hide_stream(self._held + text)
+            first, self._unshown = not self._unshown, self._unshown + text
+            self._dropped += max(0, len(self._unshown) - _UNSHOWN_LIMIT)
+            self._unshown = self._unshown[-_UNSHOWN_LIMIT:]
+        if first:
+            self._loop.call_soon_threadsafe(self.news.set)
+
+    def take_output(self, *, last: bool) -> str:
+        self.news.clear()
+        with self._lock:
+            gap = f"\n[{self._dropped:,} characters not shown]\n" if self._dropped else ""
+            text = gap + self._unshown + (self._held if last else "")
+            self._unshown, self._dropped = "", 0
+        return text
+
+    def ask(self, instructions: str, text: str) -> str:
+        return self._wait(ask_small_model(self._context, instructions, text))
+
+    def search_web(self, query: str, allowed: Sequence[str], blocked: Sequence[str]) -> str | None:
+        return None
+
+    def delegate(
+        self, prompt: str, instructions: str, tools: Sequence[str] | None, read_only: bool
+    ) -> str:
+        assignment = Assignment(self._call_id, prompt, instructions, tools, read_only)
+        return self._wait(self._delegate(assignment))
+
+    def _wait(self, work: Coroutine[Any, Any, T]) -> T:
+        async def until_cancelled() -> T:
+            if self.token.cancelled:
+                work.close()
+            else:
+                task = asyncio.create_task(work)
+                self.token.callbacks.add(task.cancel)  # the executor cancels on this same loop
+                await asyncio.wait([task])
+                if not task.cancelled():
+                    return task.result()
+            raise ToolError("Cancelled before it finished.")
+
+        return asyncio.run_coroutine_threadsafe(until_cancelled(), self._loop).result()

@@ -1,0 +1,25 @@
+"""How a run ended."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from hintloop.events import NO_USAGE, Usage
+
+Status = Literal["completed", "max_iterations", "error", "cancelled"]
+
+
+@dataclass(frozen=True)
+class RunResult:
+    status: Status
+    text: str = ""  # the model's last reply
+    iterations: int = 0
+    usage: Usage = NO_USAGE  # sub-agents and summaries included
+    files_changed: list[str] = field(default_factory=list)  # relative to the project
+    verified: bool | None = None
+    output: Any = None
+    error: str | None = None
+    error_kind: str | None = None
+
+    def to_dict(self) -> dict[str, Any]:
+        usage = {name: value for name, value in self.usage.items() if name != "type"}
+        return {**vars(self), "usage": usage}

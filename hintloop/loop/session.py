@@ -1,0 +1,125 @@
+"""The parts of an agent that outlast a run, and the records that the loop makes with them."""
+
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import Any
+
+from hintloop.conversation.conversation import FORMAT_VERSION, Conversation
+from hintloop.conversation.journal import Journal
+from hintloop.conversation.patches import difference
+from hintloop.hints.prompt import system_prompt
+from hintloop.messages import Block, Message, ToolSchema, text_block, text_message
+from hintloop.permissions.approvals import Approvals
+from hintloop.providers.models import Models
+from hintloop.providers.protocol import Request
+from hintloop.runtime import in_thread
+from hintloop.system_state import SystemState
+from hintloop.text import one_line, to_json
+from hintloop.tool_registry import ToolRegistry
+
+_NO_REPLY = "[This turn ended before a reply.]"
+
+
+@dataclass
+class Session:
+    models: Models
+    registry: ToolRegistry
+    state: SystemState
+    journal: Journal
+    approvals: Approvals
+    instructions: str | None = None  # added to the system prompt
+    steering: deque[str] = field(default_factory=deque)
+    notices: list[str] = field(default_factory=list)  # for the next run to announce
+
+    @property
+    def conversation(self) -> Conversation:
+        return self.journal.conversation
+
+    @property
+    def last_role(self) -> str | None:
+        messages = self.conversation.messages
+        return messages[-1]["role"] if messages else None
+
+    def request(self) -> Request:
+        now = self.conversation
+        return Request(now.system, now.tools, now.messages, now.id)
+
+    def record(self, kind: str, **fields: Any) -> None:
+        self.journal.record({"type": kind, **fields})
+
+    def record_with_state(self, kind: str, **fields: Any) -> None:
+        """One record holds both, so that a crash cannot part a result from its effect."""
+        if patch := difference(self.conversation.state, self.state.snapshot()):
+            fields["state"] = patch
+        if fields:
+            self.record(kind, **fields)
+
+    def open(self, title: str) -> None:
+        if not self.conversation.header:
+            self.record(
+                "conversation",
+                version=FORMAT_VERSION,
+                id=self.conversation.id,
+                root=self.state.root,
+                created=datetime.now(UTC).isoformat(timespec="seconds"),
+                title=one_line(self.state.secrets.hide(title)[:1000], 100),
+            )
+
+    def add(self, message: Message, **fields: Any) -> None:
+        self.record_with_state("message", message=message, **fields)
+
+    def add_user_text(self, text: str, attached: Sequence[Block] = (), *, new: bool) -> None:
+        if self.last_role == "hint":
+            # That turn was sent, so it cannot grow, and some servers refuse two from the user.
+            self.add(text_message("assistant", _NO_REPLY))
+        content = [text_block(self.state.secrets.hide(text)), *attached]
+        self.add({"role": "user", "content": content}, request="new" if new else "more")
+
+    def add_steering(self) -> list[str]:
+        texts = []
+        while self.steering:
+            texts.append(self.steering.popleft())
+            self.open(texts[-1])
+            self.add_user_text(texts[-1], new=False)
+        return texts
+
+    def add_reply(self, content: Sequence[Block], **fields: Any) -> None:
+        blocks: list[Any] = [
+            {
+                name: to_json(value, self.state.secrets.hide)
+                if name in ("text", "input")
+                else value
+                for name, value in block.items()
+            }
+            for block in content
+        ]
+        self.add({"role": "assistant", "content": blocks}, **fields)
+
+    def reset(self, reason: str, **changes: Any) -> None:
+        """Every break in the prefix comes here. `Conversation` drops what was bound to it."""
+        self.record("reset", reason=reason, **changes)
+        if reason in ("undo", "redo"):
+            self.state.todos = list(self.conversation.state["todos"])
+        if reason in ("compaction", "undo", "redo", "repair"):
+            self.state.hints.forget()
+        self.record_with_state("state")
+
+    async def align(self) -> None:
+        """Brings the conversation's system prompt, tools and model up to date."""
+        now, tools, model = self.conversation, self.registry.get_schemas(), self.models.main.id
+        if not now.system:
+            text = await in_thread(system_prompt, self.state, self.instructions)
+            self.reset("start", system=self.state.secrets.hide(text), tools=tools, model=model)
+        if tools != now.tools and not self._same_tools(tools):
+            self.reset("tools", tools=tools)
+        if model != now.model:
+            self.reset("model", model=model)
+
+    def _same_tools(self, tools: list[ToolSchema]) -> bool:
+        # A new release may word its own tools differently, which is not worth a reset.
+        stored = {tool["name"]: tool for tool in self.conversation.tools}
+        return stored.keys() == {tool["name"] for tool in tools} and all(
+            self.registry.is_builtin(tool["name"]) or tool == stored[tool["name"]] for tool in tools
+        )

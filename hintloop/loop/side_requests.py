@@ -1,0 +1,20 @@
+"""Requests outside the conversation. They get no hint and no tools, and count towards the bill."""
+
+from hintloop.events import Event, Retry
+from hintloop.loop.context import RunContext
+from hintloop.messages import text_message, text_of
+from hintloop.providers.protocol import Request
+
+
+async def ask_small_model(context: RunContext, instructions: str, text: str) -> str:
+    async def only_retries(event: Event) -> None:
+        if isinstance(event, Retry):
+            await context.emit(event)
+
+    context.check_budget()
+    request = Request(
+        instructions, [], [text_message("user", context.root.state.secrets.hide(text))]
+    )
+    reply = await context.root.models.small.complete(request, only_retries, context.caller)
+    await context.spend(reply.usage)
+    return text_of(reply.content)

@@ -1,0 +1,156 @@
+"""The loop: send the conversation, run the calls that come back, and go round again."""
+
+import asyncio
+from collections.abc import Sequence
+
+from hintloop.conversation.conversation import new_id
+from hintloop.errors import ConfigError, ProviderError, Stuck
+from hintloop.events import (
+    Done,
+    Event,
+    IterationEnd,
+    IterationStart,
+    MaxIterationsReached,
+    Notice,
+    Retry,
+    SystemHint,
+    TextDelta,
+    UserMessage,
+)
+from hintloop.loop import subagents
+from hintloop.loop.context import RunContext
+from hintloop.loop.executor import Executor
+from hintloop.loop.host import Assignment
+from hintloop.loop.session import Session
+from hintloop.messages import Block, calls_of, text_block, text_message, text_of, unanswered_calls
+from hintloop.providers.protocol import Reply
+
+_CUT_SHORT = "The reply reached the output limit. Ask the model to go on, or raise MAX_TOKENS."
+
+
+class TurnLoop:
+    """One run of one agent. Whoever awaits `run` calls `settle` after it, however it ended."""
+
+    def __init__(self, session: Session, context: RunContext, max_iterations: int) -> None:
+        self.session, self.context, self.max_iterations = session, context, max_iterations
+        self.iterations = 0
+        self.text = ""  # of the latest reply that had any
+        self._emit = context.emit
+        self._executor = Executor(session, context, self._delegate)
+        self._streamed: list[str] = []
+
+    async def run(
+        self, prompt: str | None, attached: Sequence[Block] = ()
+    ) -> Done | MaxIterationsReached:
+        session = self.session
+        await self._begin(prompt, attached)
+        while self.iterations < self.max_iterations:
+            self.context.check_budget()
+            self.iterations = session.state.budget.iteration = self.iterations + 1
+            await self._emit(IterationStart(self.iterations))
+            await self._take_steering()
+            reply = await self._reply()
+            calls = calls_of(reply.content)
+            await self._executor.run(calls)
+            if reply.stop == "length" and not calls:
+                await self._emit(Notice(_CUT_SHORT))
+            await self._emit(IterationEnd(self.iterations))
+            if not calls and not session.steering:
+                return Done(text_of(reply.content))
+        return MaxIterationsReached(self.max_iterations)
+
+    async def _begin(self, prompt: str | None, attached: Sequence[Block]) -> None:
+        session, budget = self.session, self.session.state.budget
+        budget.iteration, budget.max_iterations, budget.cost = 0, self.max_iterations, 0.0
+        session.state.hints.start_run()
+        waiting = unanswered_calls(session.conversation.messages)
+        if prompt is not None:
+            denied = self._executor.settle("the user sent a new message instead of approving")
+            session.open(prompt)
+            await session.align()
+            session.add_steering()
+            session.record("run", id=new_id())
+            session.add_user_text(prompt, attached, new=True)
+            await self.context.root.journal.flush()
+            for event in denied:
+                self.context.post(event)
+            await self._emit(UserMessage(prompt))
+        elif session.last_role in (None, "assistant") and not waiting and not session.steering:
+            raise ConfigError("There is nothing to carry on with. Give a prompt.")
+        await self._announce_notices()
+        if prompt is None:
+            await self._executor.run(waiting)
+
+    async def _announce_notices(self) -> None:
+        for notices in (self.session.notices, self.session.models.notices):
+            while notices:
+                await self._emit(Notice(notices.pop(0)))
+
+    async def _take_steering(self) -> None:
+        for text in self.session.add_steering():
+            await self._emit(UserMessage(text))
+
+    async def _reply(self) -> Reply:
+        session = self.session
+        await session.align()
+        await self._hint()
+        reply = await session.models.main.complete(
+            session.request(), self._stream, self.context.caller, session.conversation.call_ids
+        )
+        self._streamed.clear()
+        self.text = text_of(reply.content) or self.text
+        if reply.stop != "refusal" and (text_of(reply.content) or calls_of(reply.content)):
+            usage = reply.usage
+            size = {"tokens": usage.input_tokens + usage.output_tokens} if usage else {}
+            session.add_reply(reply.content, **size)
+        await self.context.spend(reply.usage)
+        if reply.stop == "refusal":
+            raise ProviderError(f"The model refused. {text_of(reply.content)}".strip(), "refusal")
+        return reply
+
+    async def _hint(self) -> None:
+        session, state = self.session, self.session.state
+        if session.last_role == "hint":  # its request got no reply, and goes again as it was
+            await self._emit(SystemHint(text_of(session.conversation.messages[-1]["content"])))
+            return
+        hint = await state.hints.prepare(state, self.context.caller)
+        state.hints.commit(hint)
+        session.add(text_message("hint", hint.text))
+        await self._emit(SystemHint(hint.text, list(hint.warnings)))
+        if hint.stuck:
+            raise Stuck(hint.stuck)
+
+    async def _stream(self, event: Event) -> None:
+        if isinstance(event, TextDelta):
+            self._streamed.append(event.delta)
+        elif isinstance(event, Retry):
+            self._streamed.clear()
+        await self._emit(event)
+
+    async def _delegate(self, assignment: Assignment) -> str:
+        session, context = subagents.start(self.session, self.context, assignment)
+        loop = TurnLoop(session, context, self.max_iterations)
+        cancelled = False
+        try:
+            ending = await loop.run(assignment.prompt)
+        except asyncio.CancelledError:
+            cancelled = True
+            raise
+        finally:
+            for event in loop.settle(cancelled=cancelled):
+                context.post(event)
+        return subagents.report(ending, loop.text)
+
+    def settle(self, *, cancelled: bool, keep_approval: bool = False) -> list[Event]:
+        """Leaves a history that the next run can extend, and gives the events still owed."""
+        session = self.session
+        if cancelled and (partial := "".join(self._streamed)).strip():
+            self.text = partial  # the user has read it, and may refer to it
+            session.add_reply([text_block(partial)])
+        if keep_approval and session.conversation.approvals:
+            return []
+        events = self._executor.settle(
+            "the user stopped the run" if cancelled else "the run failed"
+        )
+        events += map(UserMessage, session.add_steering())
+        return events

@@ -1,0 +1,139 @@
+"""The handle that `CodingAgent.run` returns."""
+
+import asyncio
+from collections.abc import Callable
+from typing import Self
+
+from hintloop.events import Cancelled, Ending, Event
+from hintloop.loop.driver import Driver
+from hintloop.loop.result import RunResult
+
+# Gets the loop that reads the run, if one does.
+Start = Callable[[asyncio.AbstractEventLoop | None], Driver]
+
+
+class Run:
+    """The events of one run, for `for` and `async for`.
+
+    It starts at the first read. Closing it, dropping it or an exception while waiting cancels it.
+    """
+
+    def __init__(self, start: Start) -> None:
+        self._start = start
+        self._driver: Driver | None = None
+        self._cancelled_early = False
+        self._ended = False
+
+    @property
+    def result(self) -> RunResult | None:
+        """None until the run has finished."""
+        if self._driver:
+            return self._driver.finished.result() if self._driver.finished.done() else None
+        return RunResult("cancelled") if self._cancelled_early else None
+
+    @property
+    def ended(self) -> bool:
+        """Whether no more events will come. It tells the two meanings of None from `poll` apart."""
+        return self._ended
+
+    def poll(self, timeout: float | None = 0) -> Event | None:
+        """The next event, or None if none came in `timeout` seconds or the run has ended."""
+        if not (driver := self._started(None)):
+            return self._last()
+        try:
+            return self._seen(driver.channel.receive(timeout))
+        except BaseException:
+            self._stop()
+            raise
+
+    async def apoll(self, timeout: float | None = 0) -> Event | None:
+        if not (driver := self._started(asyncio.get_running_loop())):
+            return self._last()
+        try:
+            return self._seen(await driver.channel.areceive(timeout))
+        except BaseException:
+            self._stop()
+            raise
+
+    def wait(self) -> RunResult:
+        """Reads every event and gives the result. With no approver, approvals are denied."""
+        for _ in self:
+            pass
+        self.close()
+        assert self.result
+        return self.result
+
+    async def await_result(self) -> RunResult:
+        async for _ in self:
+            pass
+        await self.aclose()
+        assert self.result
+        return self.result
+
+    def cancel(self) -> None:
+        """Stops the run, from any thread. Reading on gives its last events."""
+        self._stop(keep_approval=False)
+
+    def close(self) -> None:
+        """Stops the run and waits for its clean-up."""
+        if driver := self._leave():
+            driver.finished.result()
+
+    async def aclose(self) -> None:
+        if driver := self._leave():
+            await asyncio.wrap_future(driver.finished)
+
+    def _started(self, reader: asyncio.AbstractEventLoop | None) -> Driver | None:
+        if not (self._driver or self._cancelled_early):
+            self._driver = self._start(reader)
+            if self._cancelled_early:  # by another thread, just now
+                self._stop()
+        return None if self._ended else self._driver
+
+    def _seen(self, event: Event | None) -> Event | None:
+        self._ended |= isinstance(event, Ending)
+        return event
+
+    def _last(self) -> Event | None:
+        return None if self._ended else self._seen(Cancelled())
+
+    def _stop(self, *, keep_approval: bool = True) -> None:
+        self._cancelled_early = True
+        if self._driver:
+            self._driver.stop(keep_approval=keep_approval)
+
+    def _leave(self) -> Driver | None:
+        self._stop()
+        self._ended = True
+        return self._driver if self._driver and self._driver.active else None
+
+    def __iter__(self) -> Self:
+        return self
+
+    def __next__(self) -> Event:
+        if (event := self.poll(None)) is None:
+            raise StopIteration
+        return event
+
+    def __aiter__(self) -> Self:
+        return self
+
+    async def __anext__(self) -> Event:
+        if (event := await self.apoll(None)) is None:
+            raise StopAsyncIteration
+        return event
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        await self.aclose()
+
+    def __del__(self) -> None:
+        self._stop()

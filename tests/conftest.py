@@ -1,0 +1,75 @@
+import os
+import re
+from contextlib import ExitStack
+
+import pytest
+
+from hintloop import CodingAgent, SystemState, ToolRegistry
+from hintloop.testing import ScriptedServer
+
+INHERITED = re.compile(
+    r"(ANTHROPIC|OPENAI|HINTLOOP)_.*|.*_(API_KEY|BASE_URL)|(HTTPS?|ALL)_PROXY"
+    r"|PROVIDER|(DEFAULT|SMALL)_MODEL|MAX_(ITERATIONS|TOKENS)",
+    re.IGNORECASE,
+)
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path_factory, monkeypatch):
+    """A temporary hintloop folder, and no inherited provider variables."""
+    for name in list(os.environ):
+        if INHERITED.fullmatch(name):
+            monkeypatch.delenv(name)
+    folder = tmp_path_factory.mktemp("home")
+    monkeypatch.setenv("HINTLOOP_HOME", str(folder))
+    return folder
+
+
+@pytest.fixture
+def project(tmp_path):
+    folder = tmp_path.resolve() / "project"
+    folder.mkdir()
+    return folder
+
+
+@pytest.fixture
+def server():
+    with ScriptedServer() as server:
+        yield server
+    assert server.rejections == []
+
+
+@pytest.fixture(params=["anthropic", "chat"])
+def wire(request):
+    return request.param
+
+
+@pytest.fixture
+def make_agent(server, project):
+    """Makes agents that talk to `server`, in `project`, and ask nothing unless told to."""
+    with ExitStack() as stack:
+
+        def make(wire="anthropic", **options):
+            usual = {"working_directory": project, "permission_mode": "bypass"}
+            return stack.enter_context(CodingAgent(**server.options(wire) | usual | options))
+
+        yield make
+
+
+@pytest.fixture
+def agent(make_agent):
+    return make_agent()
+
+
+@pytest.fixture
+def state(project):
+    state = SystemState(project)
+    yield state
+    state.close()
+
+
+@pytest.fixture
+def call(state):
+    """Runs one tool with no agent: `call("Read", file_path="a.py")` gives its `ToolResult`."""
+    registry = ToolRegistry()
+    return lambda name, /, **params: registry.get_tool(name, state).execute(params)
