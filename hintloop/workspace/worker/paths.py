@@ -19,4 +19,4 @@ def describe(call: Call) -> dict[str, Any]:
     """The machine that commands run on."""
     import platform
 
-    return {"system": platform.system(), "python": platform.python_version()}
+    return {"system": platform.system(), "python": platform.python_version(), "shell": "bash"}
