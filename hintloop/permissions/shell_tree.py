@@ -1,0 +1,165 @@
+"""Runs tree-sitter, and rejects the trees in which it is known to differ from bash.
+
+The grammar is made for editors, so it is lenient: it can take a command for an argument, a
+comment or plain text. Each check here closes one such gap.
+"""
+
+import re
+from collections.abc import Iterator
+from functools import cache
+from itertools import pairwise
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from tree_sitter import Language, Node
+
+MAX_CHARACTERS = 200_000
+_MAX_REPAIRS = 50
+_ONE_LINE = (
+    *("command", "declaration_command", "unset_command", "variable_assignments"),
+    *("redirected_statement", "file_redirect", "herestring_redirect", "variable_assignment"),
+)
+_BLANK = re.compile(rb"([ \t\n]|\\\n)*")
+_ESCAPE = re.compile(r"\\.", re.DOTALL)
+_SUBSTITUTION = re.compile(r"`|\$[(\[]|\$\{(?!\w+\})")
+
+
+class Unparsable(Exception):
+    pass
+
+
+@cache
+def _language() -> "Language":
+    import tree_sitter_bash
+    from tree_sitter import Language
+
+    return Language(tree_sitter_bash.language())
+
+
+def text_of(node: "Node") -> str:
+    return (node.text or b"").decode("utf-8", "replace")
+
+
+def read_tree(text: str) -> "Node":
+    from tree_sitter import Parser
+
+    if len(text) > MAX_CHARACTERS or "\0" in text:
+        raise Unparsable
+    source = text.encode("utf-8", "replace") + b"\n"
+    for _ in range(_MAX_REPAIRS):
+        root = Parser(_language()).parse(source).root_node
+        missed = next(_missed_line_ends(root, source), None)
+        if missed is None:
+            break
+        source = source[:missed] + b";" + source[missed:]
+    if missed is not None or root.has_error or source[: root.start_byte].strip(b" \t\n"):
+        raise Unparsable
+    _check(root, source)
+    return root
+
+
+def _missed_line_ends(root: "Node", source: bytes) -> Iterator[int]:
+    """Where a command runs on into the next line, as after a pipeline of three."""
+    waiting = [root]
+    while waiting:
+        node = waiting.pop()
+        waiting += reversed(node.named_children)
+        if node.type in _ONE_LINE:
+            for left, right in pairwise(c for c in node.children if c.type != "comment"):
+                gap = source[left.end_byte : right.start_byte + 1]
+                if b"\n" in gap.replace(b"\\\n", b"") or b"#" in gap[:-1]:
+                    yield left.end_byte
+
+
+def _check(node: "Node", source: bytes) -> None:
+    kind, text = node.type, text_of(node)
+    if kind == "heredoc_redirect":
+        _check_here_document(node, source)
+    elif kind == "comment":
+        _require(not node.start_byte or source[node.start_byte - 1] in b" \t\n;&|(")
+    elif kind == "word":
+        _require(not re.search(r"[ \t\n;&|<>()'\"]|\\$", re.sub(r"\\.", "", text)))
+        _check_plain(text)
+    elif kind in ("string_content", "regex", "extglob_pattern"):
+        _check_plain(text)
+    elif kind == "ansi_c_string":
+        _require("'" not in _ESCAPE.sub("", text[2:-1]))
+    elif kind in ("expansion", "arithmetic_expansion"):
+        _check_expansion(node, source)
+        return
+    elif kind == "command_substitution" and text.endswith("`"):
+        _require(not re.search(r"`|\\[\\$\"]", text.lstrip(" $")[1:-1]))
+    elif kind == "test_command" and not text.startswith("[["):
+        _require(not any(re.match(r"[<>;&|()]", text_of(leaf)) for leaf in _leaves(node)))
+        _require("\n" not in text)
+    if kind not in ("string", "heredoc_redirect"):
+        _check_gaps(node, source)
+    for child in node.children:
+        if child.type != "heredoc_body":
+            _check(child, source)
+
+
+def _check_gaps(node: "Node", source: bytes) -> None:
+    """Nothing is skipped between the parts, and one word is not taken for two."""
+    for left, right in pairwise(node.children):
+        gap = source[left.end_byte : right.start_byte]
+        _require(_BLANK.fullmatch(gap))
+        joined = not gap.replace(b"\\\n", b"")
+        _require(not (joined and gap) or not left.is_named)
+        if joined and node.type in ("command", "file_redirect") and left.is_named:
+            _require(right.type.endswith("_redirect") or not right.is_named)
+
+
+def _check_plain(text: str) -> None:
+    _require(not _SUBSTITUTION.search(_ESCAPE.sub("", text.replace("\\\n", ""))))
+
+
+def _check_expansion(node: "Node", source: bytes) -> None:
+    # Quotes protect nothing in here, and the grammar leaves much of it as text.
+    for child in node.named_children:
+        if child.type.endswith("_substitution"):
+            _check(child, source)
+        elif child.named_child_count:
+            _check_expansion(child, source)
+        else:
+            _require(not re.search(r"`|[$<>]\(|\\\n", text_of(child)))
+
+
+def _check_here_document(node: "Node", source: bytes) -> None:
+    parts = {child.type: child for child in node.children}
+    start, body, end = (parts.get(f"heredoc_{name}") for name in ("start", "body", "end"))
+    if not (start and body and end):
+        raise Unparsable
+    match = re.fullmatch(r"""(['"]?)([\w .-]+)\1|\\(\w+)""", text_of(start))
+    if not match or source[start.end_byte] not in b" \t\n":
+        raise Unparsable
+    delimiter, quoted = (match[2] or match[3]).encode(), bool(match[1] or match[3])
+    head = [child for child in node.children if child.end_byte <= body.start_byte][-1]
+    first = source.index(b"\n", head.end_byte) + 1
+    _require(not source[head.end_byte : first].strip(b" \t\n"))
+    _require(b"\n" not in source[start.end_byte : head.end_byte].replace(b"\\\n", b""))
+    content = source[first : end.end_byte]
+    lines = (content if quoted else content.replace(b"\\\n", b"")).split(b"\n")
+    lines = [line.lstrip(b"\t") for line in lines] if "<<-" in parts else lines
+    _require(lines[-1] == delimiter and delimiter not in lines[:-1])
+    _require(source[end.end_byte] in b"\n)")
+    if not quoted:
+        for child in body.named_children:
+            if child.type != "heredoc_content":
+                _check_plain(source[first : child.start_byte].decode("utf-8", "replace"))
+                _check(child, source)
+                first = child.end_byte
+        _check_plain(source[first : end.start_byte].decode("utf-8", "replace"))
+
+
+def _leaves(node: "Node") -> Iterator["Node"]:
+    for child in node.children:
+        if child.type.endswith("_expression"):
+            yield from _leaves(child)
+        elif not child.type.endswith("_substitution"):
+            yield child
+
+
+def _require(condition: object) -> None:
+    if not condition:
+        raise Unparsable

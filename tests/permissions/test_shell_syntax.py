@@ -1,0 +1,95 @@
+import pytest
+
+from hintloop.permissions.shell_syntax import Command, parse, walk
+
+
+def programs(text):
+    return [c.argv[0] for c in walk(parse(text)) if isinstance(c, Command) and c.words]
+
+
+def test_lists_and_pipelines_are_grouped_as_in_bash():
+    script = parse("a && b | c > x 2>&1 y || ! d & e\nf")
+    shape = [([s.argv for s in p.stages], p.then, p.negated) for p in script]
+    assert shape == [
+        ([["a"]], "&&", False),
+        ([["b"], ["c", "y"]], "||", False),
+        ([["d"]], "&", True),
+        ([["e"]], ";", False),
+        ([["f"]], ";", False),
+    ]
+    assert [(r.operator, r.writes) for r in script[1].stages[1].redirects] == [
+        (">", True),
+        (">&", False),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ('A=$(a) b "$(c `d`)" <(e) > $(f)', "a d c e f b"),
+        ("cat <<EOF > f && rm x\n$(id)\nEOF\nls", "id cat rm ls"),
+        ("cat <<'EOF' | sh\n$(id) `id`\nEOF", "cat sh"),
+        ("cat <<-EOF\n\t$HOME\n\tEOF", "cat"),
+        ("git commit -m \"$(cat <<'EOF'\nhi ) `x`\nEOF\n)\"", "cat git"),
+        ("if a; then b; else c; fi; for i in $(d); do e; done; f() { g; }", "a b c d e g"),
+        ("case $(a) in x|y) b;; *) c;; esac; while d; do (e); done", "a b c d e"),
+        (
+            "[ -f $(a) ] && [[ $(b) == x ]]; export X=$(c); echo ${y:-$(d)}",
+            "a [ b [[ c export d echo",
+        ),
+        ("a | b | c\nd > x\ne | f | g # note\nh && i", "a b c d e f g h i"),
+        ("ls\n\\rm x", "ls rm"),
+        ("a \\\n  b &&\\\n c", "a c"),
+        ("echo é; r'm' x; \"l\"s", "echo rm ls"),
+        ("# nothing", ""),
+    ],
+)
+def test_every_command_is_found(text, expected):
+    assert programs(text) == expected.split()
+
+
+@pytest.mark.parametrize(
+    ("text", "value", "pattern"),
+    [
+        (r"a\ b", "a b", False),
+        (r"""'a'"\$b\q"c""", r"a$b\qc", False),
+        ("*.py", "*.py", True),
+        ("'*.py'", "*.py", False),
+        ("~/x", "~/x", False),
+        ("'~/x'", "./~/x", False),
+        ("{}", "{}", False),
+        ("HEAD@{1}", "HEAD@{1}", False),
+        ("{a,b}", None, False),
+        ('"$x"', None, False),
+        (r"$'\x41'", None, False),
+    ],
+)
+def test_a_word_has_its_value_where_that_is_known(text, value, pattern):
+    word = parse(f"echo {text}")[0].stages[0].words[1]
+    assert (word.text, word.value, word.pattern) == (text, value, pattern)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "echo 'open",
+        "ls &&",
+        "ec\\\nho a",
+        "echo \\ #; rm x",
+        "echo 'q'\\ z",
+        "ls\rrm x",
+        "[ a > b ]",
+        "echo ${a:-`id`}",
+        "echo ${a#$(id)}",
+        "echo \"${a:-'$(id)'}\"",
+        "echo `a \\`b\\``",
+        "cat <<EOF\n`id`\nEOF",
+        "cat <<EOF\n  $(id)\nEOF",
+        "cat <<EOF\nEO\\\nF\nrm x\nEOF",
+        "echo " + "$(" * 2000 + ")" * 2000,
+        "echo " + "x" * 200_000,
+    ],
+    ids=lambda text: text[:30],
+)
+def test_what_the_grammar_could_misread_is_not_parsed(text):
+    assert parse(text) is None
