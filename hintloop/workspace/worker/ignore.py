@@ -1,0 +1,137 @@
+"""Which entries of a folder are left out: by ignore files, or because the user hid them."""
+
+from __future__ import annotations
+
+import os
+import re
+import sys
+
+from .globs import GlobSet
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Container, Sequence
+
+# A later kind overrules an earlier one at any depth, as in ripgrep.
+IGNORE_FILES = (".gitignore", ".ignore", ".rgignore")
+_MOST_BYTES = 1024 * 1024
+_TRAILING_SPACE = re.compile(r"(?<![\\ ]) +$")
+_EXCLUDES_FILE = re.compile(r'^[ \t]*excludesfile[ \t]*=[ \t]*"?([^"\r\n#;]*)', re.I | re.M)
+_ANY_NAME = "\0"  # only a wildcard fits it
+
+
+def _text(*path: str) -> str:
+    """A settings file's text. Git also carries on without one that it cannot read."""
+    try:
+        if not os.path.isfile(name := os.path.join(*path)):
+            return ""
+        with open(name, "rb") as file:
+            return file.read(_MOST_BYTES).decode("utf-8-sig", "surrogateescape")
+    except OSError:
+        return ""
+
+
+def _rules(*path: str) -> GlobSet:
+    lines = (line.rstrip("\r") for line in _text(*path).split("\n"))
+    return GlobSet.parse(_TRAILING_SPACE.sub("", line) for line in lines if line[:1] != "#")
+
+
+def _repository_rules(folder: str) -> list[GlobSet]:
+    """The repository's own excludes, then the user's."""
+    git = os.path.join(folder, ".git")
+    if pointer := _text(git).partition("gitdir:")[2].strip():  # a submodule or a linked work tree
+        git = os.path.join(folder, pointer)
+        git = os.path.join(git, _text(git, "commondir").strip())
+    config = os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config")
+    settings = [(config, "git", "config"), (os.path.expanduser("~/.gitconfig"),), (git, "config")]
+    named = [name for path in settings for name in _EXCLUDES_FILE.findall(_text(*path))]
+    users = os.path.expanduser(named[-1].strip()) if named else os.path.join(config, "git/ignore")
+    return [_rules(git, "info", "exclude"), _rules(folder, users)]
+
+
+class Ignore:
+    """The ignore rules in force in one folder."""
+
+    def __init__(
+        self, files: Sequence[str] = IGNORE_FILES, layers: Sequence[tuple[int, GlobSet]] = ()
+    ) -> None:
+        self.files = files
+        self.layers = layers  # each with its kind's index in `files`; the strongest comes first
+
+    @classmethod
+    def at(cls, folder: str, project: str | None, files: Sequence[str] = IGNORE_FILES) -> Ignore:
+        """The rules in a folder that was named outright, its own included.
+
+        They start at its repository's top, or with no repository at `project`. Those that would
+        leave the whole folder out are dropped.
+        """
+        top, *below = _lineage(os.path.realpath(folder), project and os.path.realpath(project))
+        rules = cls(files).read(top)
+        for path in below:
+            name = os.path.basename(path)
+            inner = rules.enter(name).read(path)
+            emptied = inner.ignores(_ANY_NAME, False) and not rules.ignores(_ANY_NAME, False)
+            if rules.ignores(name, True) or emptied:
+                inner = cls(files).read(path)
+            rules = cls(files) if emptied and inner.ignores(_ANY_NAME, False) else inner
+        return rules
+
+    def enter(self, name: str) -> Ignore:
+        """The rules that a subfolder inherits."""
+        layers = [(kind, inner) for kind, globs in self.layers if (inner := globs.enter(name))]
+        return self if layers == self.layers else Ignore(self.files, layers)
+
+    def read(self, folder: str, names: Container[str] | None = None) -> Ignore:
+        """Adds the folder's own ignore files. `names` is its listing, where that is at hand."""
+        if names is None:
+            names = [n for n in (".git", *self.files) if os.path.lexists(os.path.join(folder, n))]
+        own = [(kind, _rules(folder, n)) for kind, n in enumerate(self.files) if n in names]
+        inherited = self.layers
+        if ".git" in names and self.files:  # git's rules stop at a repository's edge
+            own += [(0, globs) for globs in _repository_rules(folder)]
+            inherited = [layer for layer in inherited if layer[0]]
+        if not own:
+            return self
+        layers = [layer for layer in (*own, *inherited) if layer[1]]
+        return Ignore(self.files, sorted(layers, key=lambda layer: -layer[0]))
+
+    def ignores(self, name: str, is_folder: bool) -> bool:
+        for _, globs in self.layers:
+            if (verdict := globs.verdict(name, is_folder)) is not None:
+                return verdict
+        return False
+
+
+def _lineage(folder: str, project: str | None) -> list[str]:
+    """The folders whose ignore files count, from the top down to `folder`."""
+    chain = [folder]
+    while not os.path.lexists(os.path.join(chain[0], ".git")):
+        if (parent := os.path.dirname(chain[0])) == chain[0]:
+            return chain[chain.index(project) :] if project in chain else [folder]
+        chain.insert(0, parent)
+    return chain
+
+
+class Hidden:
+    """Paths that must never be shown, as gitignore patterns that start at the root."""
+
+    def __init__(self, patterns: Sequence[str]) -> None:
+        self._globs = GlobSet.parse(patterns, fold=sys.platform in ("darwin", "win32"))
+
+    def __bool__(self) -> bool:
+        return bool(self._globs)
+
+    def inside(self, path: str, is_folder: bool = True) -> list[GlobSet] | None:
+        """The patterns as seen from `path`, by its given and real names. None if it is hidden."""
+        found = []
+        for spelling in {os.path.abspath(path), os.path.realpath(path)} if self else ():
+            globs, names = self._globs, [name for name in spelling.split(os.sep) if name]
+            for depth, name in enumerate(names, 1):
+                if globs.verdict(name, is_folder or depth < len(names)):
+                    return None
+                globs = globs.enter(name)
+            found.append(globs)
+        return found
+
+    def covers(self, path: str) -> bool:
+        return bool(self) and self.inside(path, os.path.isdir(path)) is None

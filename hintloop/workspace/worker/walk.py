@@ -1,0 +1,132 @@
+"""Lists a tree without its ignored and hidden entries. Links are listed and never followed."""
+
+from __future__ import annotations
+
+import os
+import stat
+import sys
+
+from .ignore import IGNORE_FILES, Hidden, Ignore
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Iterator, Sequence
+
+    from .globs import GlobSet
+
+    Entry = os.DirEntry[str]
+
+
+def walk(
+    root: str,
+    *,
+    project: str | None = None,
+    hidden: Sequence[str] = (),
+    ignore_files: Sequence[str] = IGNORE_FILES,
+    descend: Callable[[Entry], bool] | None = None,
+    on_error: Callable[[OSError], object] | None = None,
+) -> Iterator[Entry]:
+    """Every entry below `root` but `.git`, in no fixed order, with a folder before its contents.
+
+    A folder is entered unless `descend` says no. One that cannot be listed goes to `on_error`.
+    """
+    pending = [Folder.at(root, project, hidden, ignore_files)]
+    while pending:
+        folder = pending.pop()
+        try:
+            folders, others = folder.scan()
+        except OSError as error:
+            if on_error:
+                on_error(error)
+            continue
+        yield from others
+        for entry in folders:
+            yield entry
+            if descend is None or descend(entry):
+                pending.append(folder.child(entry.name))
+
+
+class Folder:
+    """A folder, with the rules that hold in it."""
+
+    __slots__ = ("_hidden", "_hiding", "_ignore", "_unread", "path")
+
+    def __init__(
+        self, path: str, ignore: Ignore, hidden: Hidden, hiding: list[GlobSet] | None
+    ) -> None:
+        self.path = path
+        self._ignore = ignore
+        self._unread = True  # whether its own ignore files are yet to be added
+        self._hidden = hidden
+        self._hiding = hiding  # None if the folder itself is hidden
+
+    @classmethod
+    def at(
+        cls,
+        path: str,
+        project: str | None = None,
+        hidden: Sequence[str] = (),
+        ignore_files: Sequence[str] = IGNORE_FILES,
+    ) -> Folder:
+        """The top of a walk. It is listed even if it is ignored."""
+        secret = Hidden(hidden)
+        folder = cls(path, Ignore.at(path, project, ignore_files), secret, secret.inside(path))
+        folder._unread = False
+        return folder
+
+    def child(self, name: str) -> Folder:
+        if self._unread:
+            self._ignore, self._unread = self._ignore.read(self.path), False
+        hiding = self._hiding and [inner for g in self._hiding if (inner := g.enter(name))]
+        path = self.path + name if self.path.endswith(os.sep) else self.path + os.sep + name
+        return Folder(path, self._ignore.enter(name), self._hidden, hiding)
+
+    def scan(self) -> tuple[list[Entry], list[Entry]]:
+        """Its subfolders, and its other entries."""
+        if self._hiding is None:
+            return [], []
+        with os.scandir(self.path) as listing:
+            entries = {entry.name: entry for entry in listing}
+        if self._unread:
+            self._ignore, self._unread = self._ignore.read(self.path, entries), False
+        entries.pop(".git", None)
+        for _, globs in self._ignore.layers:
+            for name in _suspects(globs, entries):
+                if self._ignore.ignores(name, _is_folder(entries[name])):
+                    del entries[name]
+        if self._hidden:
+            self._drop_hidden(entries)
+        folders: list[Entry] = []
+        others: list[Entry] = []
+        for entry in entries.values():
+            if entry.is_dir(follow_symlinks=False) and not is_link(entry):
+                folders.append(entry)
+            else:
+                others.append(entry)
+        return folders, others
+
+    def _drop_hidden(self, entries: dict[str, Entry]) -> None:
+        for globs in self._hiding or ():
+            for name in _suspects(globs, entries):
+                if globs.verdict(name, _is_folder(entries[name])):
+                    del entries[name]
+        for link in list(filter(is_link, entries.values())):
+            if self._hidden.covers(link.path):
+                del entries[link.name]
+
+
+def _suspects(globs: GlobSet, entries: dict[str, Entry]) -> set[str]:
+    return {name for names in globs.names for name in filter(names.fits, entries)}
+
+
+if sys.platform == "win32":
+
+    def is_link(entry: Entry) -> bool:
+        tag = entry.stat(follow_symlinks=False).st_reparse_tag
+        return tag in (stat.IO_REPARSE_TAG_SYMLINK, stat.IO_REPARSE_TAG_MOUNT_POINT)
+else:
+    is_link = os.DirEntry.is_symlink
+
+
+def _is_folder(entry: Entry) -> bool:
+    return entry.is_dir(follow_symlinks=False) and not is_link(entry)
