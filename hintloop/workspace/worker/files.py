@@ -1,51 +1,149 @@
-"""Reads and writes files."""
+"""Reads and writes files.
+
+A version is a digest of the content alone, so a touch or a restored copy is not a change.
+"""
 
 from __future__ import annotations
 
+import errno
 import os
 import stat
-import tempfile
+import threading
+import time
 from hashlib import blake2b
 
+from . import lines as _lines
 from .call import Call, Refusal
+from .saving import save
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any
+    from typing import IO, Any
 
-MAX_BYTES = 32 * 1024 * 1024
+MAX_BYTES = 32 * 1024 * 1024  # of a file that is read whole, or has a version
+ABSENT = "absent"  # the version of a path with no file
 
-
-def _version(data: bytes) -> str:
-    return blake2b(data, digest_size=12).hexdigest()
+# A file's times are coarse, so they vouch for it only once they are this old.
+_SETTLED_SECONDS = 2
+_MOST_REMEMBERED = 10_000
+_remembered: dict[str, tuple[tuple[int, ...], str | None]] = {}  # only saves reading
+_saving = threading.Lock()
 
 
 def read(call: Call, path: str) -> dict[str, Any]:
-    status = os.stat(path)
-    if not stat.S_ISREG(status.st_mode):
-        raise Refusal(f"{path} is not a regular file.", "not_file")
-    if status.st_size > MAX_BYTES:
-        raise Refusal(f"{path} is larger than {MAX_BYTES >> 20} MB.", "too_large")
-    with open(path, "rb") as file:
-        data = file.read()
-    return {"data": data, "version": _version(data), "path": os.path.realpath(path)}
+    path = _real(path)
+    with _open(path) as file:
+        if os.fstat(file.fileno()).st_size <= MAX_BYTES:
+            data = file.read()
+            return {"data": data, "version": _digest(data).hexdigest(), "path": path}
+    raise Refusal(f"{path} is over {MAX_BYTES >> 20} MB, too large to load whole.", "too_large")
+
+
+def lines(call: Call, path: str, first: int, count: int, width: int, budget: int) -> dict[str, Any]:
+    """A range of lines, in constant memory. A huge file has no `version` and no `total`."""
+    path = _real(path)
+    with _open(path) as file:
+        # The version comes first: if the file changes meanwhile, it then counts as unread.
+        version = _version(file)
+        file.seek(0)
+        found = _lines.scan(call, file, first, count, width, budget, count_all=version is not None)
+        return {**found, "version": version, "size": os.fstat(file.fileno()).st_size, "path": path}
+
+
+def similar(call: Call, path: str) -> dict[str, Any]:
+    """The names beside a missing file that are close to its own."""
+    from difflib import get_close_matches
+    from itertools import islice
+
+    folder, name = os.path.split(path := _real(path))
+    try:
+        with os.scandir(folder) as entries:
+            names = {entry.name.lower(): entry.name for entry in islice(entries, 5000)}
+    except OSError:
+        names = {}
+    close = get_close_matches(name.lower(), names, n=3, cutoff=0.75)
+    return {"names": [names[key] for key in close], "path": path}
 
 
 def write(call: Call, path: str, data: bytes, version: str | None = None) -> dict[str, Any]:
-    """Replaces the file in one step, if it is still at `version`."""
-    path = os.path.realpath(path)
-    if version and read(call, path)["version"] != version:
-        raise Refusal(f"{path} changed while it was being edited. Read it again.", "changed")
-    os.makedirs(os.path.dirname(path), exist_ok=True)
-    with open(path, "ab"):
-        mode = stat.S_IMODE(os.stat(path).st_mode)
-    descriptor, temporary = tempfile.mkstemp(dir=os.path.dirname(path))
+    """Replaces or creates the file in one step. Given a `version`, only if it is still at that."""
+    path = _real(path)
+
+    def check() -> None:
+        if version and _current(path) != version:
+            raise Refusal(f"{path} changed while it was being edited. Read it again.", "changed")
+
+    with _saving:
+        try:
+            status = _regular(path)
+        except FileNotFoundError:
+            status = None
+        try:
+            save(path, data, status, check)
+        except OSError as error:  # which may name a temporary file, or none
+            code = errno.errorcode.get(error.errno or 0, "")
+            raise Refusal(f"Cannot save {path}: {error.strerror or error}.", code) from None
+    return {"version": _digest(data).hexdigest(), "path": path}
+
+
+def changed(call: Call, versions: dict[str, str]) -> dict[str, Any]:
+    """The paths that have gone or hold other bytes. An untouched file costs one `stat`."""
+    return {"paths": [path for path, seen in versions.items() if _recalled(path) != seen]}
+
+
+def _recalled(path: str) -> str | None:
     try:
-        with os.fdopen(descriptor, "wb") as file:
-            file.write(data)
-        os.chmod(temporary, mode)
-        os.replace(temporary, path)
-    except OSError:
-        os.unlink(temporary)
-        raise
-    return {"version": _version(data), "path": path}
+        now, status = time.time(), os.stat(path)
+        stamp = (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+        if (known := _remembered.get(path)) and known[0] == stamp:
+            return known[1]
+        version = _current(path)
+    except (OSError, Refusal):
+        return None
+    if now - max(status.st_mtime, status.st_ctime) > _SETTLED_SECONDS:
+        if len(_remembered) >= _MOST_REMEMBERED:
+            _remembered.clear()
+        _remembered[path] = (stamp, version)
+    return version
+
+
+def _current(path: str) -> str | None:
+    try:
+        with _open(path) as file:
+            return _version(file)
+    except FileNotFoundError:
+        return ABSENT
+
+
+def _version(file: IO[bytes]) -> str | None:
+    if os.fstat(file.fileno()).st_size > MAX_BYTES:
+        return None
+    digest = _digest()
+    while chunk := file.read(_lines.CHUNK):
+        digest.update(chunk)
+    return digest.hexdigest()
+
+
+def _digest(data: bytes = b"") -> blake2b:
+    return blake2b(data, digest_size=12)
+
+
+def _real(path: str) -> str:
+    try:
+        return os.path.realpath(path)
+    except ValueError:
+        raise Refusal(f"{path!a} has a character that no path can hold.", "EINVAL") from None
+
+
+def _regular(path: str) -> os.stat_result:
+    status = os.stat(path)
+    if stat.S_ISDIR(status.st_mode):
+        raise Refusal(f"{path} is a folder, not a file.", "not_file")
+    if not stat.S_ISREG(status.st_mode):
+        raise Refusal(f"{path} is a pipe, socket or device, not a regular file.", "not_file")
+    return status
+
+
+def _open(path: str) -> IO[bytes]:
+    _regular(path)  # opening a pipe would wait for ever
+    return open(path, "rb")
