@@ -1,15 +1,18 @@
 """Chooses a service, model and key from arguments and variables."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Any
 from urllib.parse import urlsplit
 
+from hintloop.config.model_ids import openrouter_id, owner, retirement
 from hintloop.config.paths import home
-from hintloop.config.services import KEY_VARIABLES, SERVICES, Service
+from hintloop.config.services import SERVICES, Service, Wire, find_service, split_model
 from hintloop.config.variables import Variables
 from hintloop.errors import ConfigError
 
 _OPENROUTER = SERVICES["openrouter"]
+_CLOUDS = {"Bedrock": "aws", "Vertex": "google", "Azure": "azure"}  # and their price lists
 
 
 @dataclass(frozen=True)
@@ -17,9 +20,24 @@ class Choice:
     service: Service
     model: str
     base_url: str
-    api_key: str = field(repr=False)
-    max_tokens: int | None = None
-    notice: str | None = None
+    api_key: str = field(repr=False)  # empty if the server needs none
+    notices: tuple[str, ...] = field(default=(), compare=False)
+    client: Any = field(default=None, repr=False)  # an embedder's own SDK client
+
+    @property
+    def redirected(self) -> bool:
+        """Whoever changed the base URL chose where their code goes."""
+        return self.base_url.rstrip("/") != self.service.base_url
+
+    @property
+    def wire(self) -> Wire:
+        service = self.service
+        if service.wire != "responses" or service.wire_is_fixed:
+            return service.wire
+        older = re.match(r"(ft:)?(chat)?gpt-[34]", self.model)
+        # OPENAI_BASE_URL often points at another server, and few of those have Responses.
+        foreign = self.redirected and not re.match(service.models, self.model)
+        return "chat" if older or foreign else "responses"
 
 
 def choose(
@@ -28,57 +46,164 @@ def choose(
     model: str | None = None,
     api_key: str | None = None,
     base_url: str | None = None,
+    client: Any = None,
 ) -> Choice:
-    api_key = (api_key or "").strip()
-    model = model or variables.get("DEFAULT_MODEL")
-    service = _service(provider or variables.get("PROVIDER"), model, api_key, variables)
-    model = model or service.default_model
-    base_url = base_url or variables.get(service.url_variable) or service.base_url
-    if urlsplit(base_url).scheme not in ("http", "https"):
-        raise ConfigError(f"The base URL must start with http:// or https://, not {base_url!r}.")
-    max_tokens = variables.number("MAX_TOKENS")
-
-    if key := api_key or variables.get(service.key_variable):
-        return Choice(service, model, base_url, _usable(key, service), max_tokens)
-
-    # Whoever changed the base URL chose where their code goes.
-    may_fall_back = service.openrouter_vendor and base_url.rstrip("/") == service.base_url
-    if may_fall_back and (key := variables.get(_OPENROUTER.key_variable)):
-        model = _openrouter_id(service, model)
-        url = variables.get(_OPENROUTER.url_variable) or _OPENROUTER.base_url
-        notice = f"{service.key_variable} is not set, so {model} is used through OpenRouter."
-        return Choice(_OPENROUTER, model, url, _usable(key, _OPENROUTER), max_tokens, notice)
-
-    others = ", ".join(name for name in KEY_VARIABLES if name != service.key_variable)
-    raise ConfigError(
-        f"No API key for {service.name}. Set {service.key_variable} in the environment or in "
-        f"{home() / '.env'}. Other providers read {others}."
-    )
+    _check_text(provider=provider, model=model, api_key=api_key, base_url=base_url)
+    api_key, base_url = (api_key or "").strip(), (base_url or "").strip()
+    service, model = _service_and_model(variables, provider, model)
+    if client is not None:
+        return _for_client(client, service, model)
+    service = service or _implied(variables, model, api_key, base_url)
+    return _settle(variables, service, model, api_key, base_url)
 
 
-def _service(name: str | None, model: str | None, api_key: str, variables: Variables) -> Service:
-    if name:
-        if name.lower() not in SERVICES:
-            raise ConfigError(f"Unknown provider {name!r}. Use one of {', '.join(SERVICES)}.")
-        return SERVICES[name.lower()]
-    if model and "/" in model:
-        return _OPENROUTER
+def choose_beside(
+    variables: Variables,
+    current: Choice,
+    model: str,
+    provider: str | None = None,
+    api_key: str | None = None,
+    base_url: str | None = None,
+) -> Choice:
+    """Another model. It shares the current server and key, unless it is another provider's."""
+    _check_text(provider=provider, model=model, api_key=api_key, base_url=base_url)
+    prefixed, model = split_model(model)
+    api_key, base_url = (api_key or "").strip(), (base_url or "").strip()
+    service = prefixed or (_named(provider) if provider else None)
+    if not service and not current.redirected and current.client is None:
+        service = _rival(current.service, model)
+    service = service or current.service
+    if service.name == current.service.name and not base_url:
+        if current.client is not None and not api_key:
+            return _for_client(current.client, service, model)
+        api_key, base_url = api_key or current.api_key, current.base_url
+    return _settle(variables, service, model, api_key, base_url)
+
+
+def _check_text(**arguments: object) -> None:
+    for name, value in arguments.items():
+        if value is not None and not isinstance(value, str):
+            raise ConfigError(f"{name} must be text, not {type(value).__name__}.")
+
+
+def _named(name: str) -> Service:
+    if service := find_service(name):
+        return service
+    raise ConfigError(f"Unknown provider {name!r}. Use one of {', '.join(SERVICES)}.")
+
+
+def _rival(service: Service, model: str) -> Service | None:
+    """The maker of a model that `service`, which serves only its own, cannot have."""
+    maker = owner(model)
+    sole = service.openrouter_vendor and maker and maker.name != service.name
+    return maker if sole else None
+
+
+def _service_and_model(
+    variables: Variables, provider: str | None, model: str | None
+) -> tuple[Service | None, str]:
+    """An argument also wins over the other variable, where the two cannot go together."""
+    prefixed, model = split_model(model or "")
+    asked = prefixed or (_named(provider) if provider else None)
+    usual = find_service(variables.get("PROVIDER") or "")
+    if model and not asked and usual and not variables.get(usual.url_variable):
+        return _rival(usual, model) or usual, model
+    if model or prefixed:
+        return asked or usual, model
+    prefixed, model = split_model(variables.get("DEFAULT_MODEL") or "")
+    usual = prefixed or usual
+    if asked and asked.name != (usual or asked).name:
+        maker = owner(model)
+        fits = maker and maker.hosted and asked.name in (maker.name, "openrouter")
+        model = model if fits else ""
+    elif asked and not usual and _rival(asked, model):
+        model = ""
+    return asked or usual, model
+
+
+def _implied(variables: Variables, model: str, api_key: str, base_url: str) -> Service:
     rows = SERVICES.values()
-    implied = [row for row in rows if model and model.startswith(row.model_prefixes)]
-    keyed = [row for row in rows if not api_key and variables.get(row.key_variable)]
-    return next(iter([*implied, *keyed, *rows]))
+    maker = owner(model)
+    if base_url and (known := _at(base_url)):
+        return known
+    if base_url and model and not (maker and maker.openrouter_vendor):
+        return SERVICES["compatible"]
+    if api_key:
+        found = [row for row in rows if row.key_prefix and api_key.startswith(row.key_prefix)]
+        return next(iter(found), maker or SERVICES["anthropic"])
+    keyed = [row for row in rows if variables.get(row.key_variable)]
+    served = [row for row in rows if not row.hosted and variables.get(row.url_variable)]
+    if maker is _OPENROUTER:  # other hosts have ids with a slash too
+        hosts = [row for row in (*keyed, *served) if not row.openrouter_vendor]
+        return next(iter(hosts), maker)
+    return maker or next(iter([*keyed, *served, *rows]))
 
 
-def _usable(key: str, service: Service) -> str:
+def _at(url: str) -> Service | None:
+    host = urlsplit(_checked_url(url)).netloc
+    return next((row for row in SERVICES.values() if urlsplit(row.base_url).netloc == host), None)
+
+
+def _settle(variables: Variables, service: Service, model: str, key: str, url: str) -> Choice:
+    url = url or variables.get(service.url_variable) or service.base_url
+    if not url:
+        raise ConfigError(f"The {service.name} provider needs a base URL: {service.url_variable}.")
+    if not (model := model or service.default_model):
+        raise ConfigError(f"The {service.name} provider needs a model: DEFAULT_MODEL, or --model.")
+    notices = [note] if service.hosted and (note := retirement(model)) else []
+    if service.name == "openrouter" and "/" not in model:
+        model = openrouter_id(model, owner(model))
+    key = key or variables.get(service.key_variable) or ""
     # The HTTP library would quote a bad header, and with it the key.
-    if not re.fullmatch(r"[!-~]+", key):
+    if not re.fullmatch(r"[!-~]*", key):
         raise ConfigError(f"The {service.name} key has a space or a character that no key has.")
-    return key
+    choice = Choice(service, model, _checked_url(url), key, tuple(notices))
+    if key or not service.hosted:
+        return choice
+    may_move = service.openrouter_vendor is not None and not choice.redirected
+    if not (may_move and variables.get(_OPENROUTER.key_variable)):
+        raise ConfigError(_no_key(service, variables))
+    moved = _settle(variables, _OPENROUTER, openrouter_id(model, service), "", "")
+    notices.append(
+        f"{service.key_variable} is not set, so {moved.model} is used through OpenRouter."
+    )
+    return replace(moved, notices=tuple(notices))
 
 
-def _openrouter_id(service: Service, model: str) -> str:
-    if "/" in model:
-        return model
-    undated = re.sub(r"-\d{8}$", "", model)
-    dotted = re.sub(r"(?<=-\d)-(?=\d\b)", ".", undated)
-    return f"{service.openrouter_vendor}/{dotted}"
+def _checked_url(url: str) -> str:
+    try:
+        parts = urlsplit(url)
+        usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        usable = False
+    if not usable or not url.isprintable() or " " in url:
+        raise ConfigError(f"The base URL must look like http://HOST:PORT/PATH, not {url!r}.")
+    return url
+
+
+def _no_key(service: Service, variables: Variables) -> str:
+    others = (r.key_variable for r in SERVICES.values() if r.hosted and r.name != service.name)
+    lines = [
+        f"No API key for {service.name}. Set {service.key_variable} in the environment or in "
+        f"{home() / '.env'}.",
+        f"Other providers read {', '.join(others)}.",
+        "With no key, --provider local downloads a model and runs it on this machine, and "
+        "--provider ollama uses a running Ollama.",
+    ]
+    return "\n".join([*lines, *variables.notices])
+
+
+def _for_client(client: Any, service: Service | None, model: str) -> Choice:
+    if not hasattr(client, "messages") and not hasattr(client, "chat"):
+        kind = type(client).__name__
+        raise ConfigError(f"client must come from the anthropic or openai package, not be {kind}.")
+    url, key = str(getattr(client, "base_url", "")), getattr(client, "api_key", None)
+    claude = hasattr(client, "messages")
+    if not service or (service.wire == "anthropic") != claude:
+        service = SERVICES["anthropic"] if claude else (url and _at(url)) or SERVICES["openai"]
+    for word, price_list in _CLOUDS.items():
+        if word in type(client).__name__:
+            service = replace(service, price_list=price_list, search=None)
+    if not (model := model or service.default_model):
+        raise ConfigError("Name the model that the client is to use.")
+    return Choice(service, model, url, key if isinstance(key, str) else "", client=client)

@@ -1,9 +1,10 @@
 """The model services that hintloop knows, one row each."""
 
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, replace
+from typing import Literal, cast, get_args
 
-Wire = Literal["anthropic", "chat"]
+Wire = Literal["anthropic", "chat", "responses"]
+EFFORTS = ("low", "medium", "high", "xhigh", "max")
 
 
 @dataclass(frozen=True)
@@ -12,9 +13,24 @@ class Service:
     wire: Wire
     base_url: str
     default_model: str
-    model_prefixes: tuple[str, ...] = ()  # of the ids that imply this service
+    models: str = ""  # a pattern for the start of the ids that imply this service
+    key_prefix: str = ""  # of the keys that imply it
+    hosted: bool = True  # False: the user's own server, which needs no key
     openrouter_vendor: str | None = None  # None: never falls back to OpenRouter
+    price_list: str | None = None  # its id in genai-prices
+    search: Wire | None = None  # the wire on which it offers web search
+    max_tokens: int = 32_000
+    top_effort: str = "high"
+    session_header: str | None = None  # sends a conversation to the machine that has its cache
+    cache_key: bool = False  # takes `prompt_cache_key` for that
+    wire_is_fixed: bool = False  # the user named it
+
+    # Quirks of Chat Completions.
     limit_field: str = "max_tokens"
+    alternates: bool = False  # may refuse a user message straight after a tool's
+    needs_reasoning: bool = False  # refuses a reply that comes back with no `reasoning_content`
+    needs_signature: bool = False  # refuses a call that comes back with no thought signature
+    plain_schemas: bool = False  # refuses some JSON Schema keywords
 
     @property
     def key_variable(self) -> str:
@@ -31,20 +47,115 @@ _ROWS = (
         "anthropic",
         "https://api.anthropic.com",
         "claude-sonnet-5-5",
-        model_prefixes=("claude-",),
+        models="claude-",
+        key_prefix="sk-ant-",
         openrouter_vendor="anthropic",
+        price_list="anthropic",
+        search="anthropic",
+        top_effort="max",
     ),
     Service(
         "openai",
-        "chat",
+        "responses",
         "https://api.openai.com/v1",
-        "gpt-4.1",
-        model_prefixes=("gpt-",),
+        "gpt-6.2-sol",
+        models=r"(ft:)?(gpt-\d|o\d(-|$)|chatgpt-|codex-)",
+        key_prefix="sk-proj-",
         openrouter_vendor="openai",
+        price_list="openai",
+        search="responses",
+        top_effort="max",
+        cache_key=True,
         limit_field="max_completion_tokens",
     ),
-    Service("openrouter", "chat", "https://openrouter.ai/api/v1", "anthropic/claude-sonnet-5.5"),
+    Service(
+        "openrouter",
+        "chat",
+        "https://openrouter.ai/api/v1",
+        "anthropic/claude-sonnet-5.5",
+        key_prefix="sk-or-",
+        price_list="openrouter",
+        search="chat",
+        top_effort="xhigh",
+        session_header="x-session-id",
+    ),
+    Service(
+        "xai",
+        "chat",
+        "https://api.x.ai/v1",
+        "grok-4.7",
+        models="grok-",
+        key_prefix="xai-",
+        openrouter_vendor="x-ai",
+        price_list="x-ai",
+        search="responses",
+        session_header="x-grok-conv-id",
+    ),
+    Service(
+        "deepseek",
+        "chat",
+        "https://api.deepseek.com",
+        "deepseek-v4-pro",
+        models="deepseek-[^/:]*$",
+        openrouter_vendor="deepseek",
+        price_list="deepseek",
+        top_effort="max",
+        needs_reasoning=True,
+    ),
+    Service(
+        "gemini",
+        "chat",
+        "https://generativelanguage.googleapis.com/v1beta/openai",
+        "gemini-3.8-flash",
+        models="gemini-",
+        key_prefix="AIza",
+        openrouter_vendor="google",
+        price_list="google",
+        needs_signature=True,
+        plain_schemas=True,
+    ),
+    Service(
+        "nebius",
+        "chat",
+        "https://api.tokenfactory.nebius.com/v1",
+        "deepseek-ai/DeepSeek-V4-Pro",
+        models="(deepseek-ai|zai-org)/",
+        openrouter_vendor="",  # its ids name their vendor
+        price_list="nebius",
+        max_tokens=16_384,
+        alternates=True,
+    ),
+    Service(
+        "ollama",
+        "chat",
+        "http://127.0.0.1:11434/v1",
+        "qwen3-coder:30b",
+        models="(?!ft:)[^/:]+:[^/:]+$",
+        hosted=False,
+        max_tokens=16_384,
+        alternates=True,
+    ),
+    Service("compatible", "chat", "", "", hosted=False, max_tokens=16_384, alternates=True),
 )
 
 SERVICES = {row.name: row for row in _ROWS}
 KEY_VARIABLES = tuple(row.key_variable for row in _ROWS)
+_ALIASES = {"grok": "xai", "google": "gemini"}
+
+
+def find_service(name: str) -> Service | None:
+    """The row for a name, which may end in the wire to use, as `openai-chat` does."""
+    name, dash, wire = name.strip().lower().partition("-")
+    service = SERVICES.get(_ALIASES.get(name, name))
+    if not service or not dash:
+        return service
+    if wire not in get_args(Wire):
+        return None
+    return replace(service, wire=cast(Wire, wire), wire_is_fixed=True)
+
+
+def split_model(text: str) -> tuple[Service | None, str]:
+    """Reads `PROVIDER:MODEL`. Other colons belong to the id, as in `qwen3:8b`."""
+    name, colon, model = text.strip().partition(":")
+    service = find_service(name) if colon else None
+    return (service, model) if service else (None, text.strip())

@@ -9,12 +9,24 @@ from pathlib import Path
 from dotenv import dotenv_values
 
 from hintloop.config.paths import home
-from hintloop.config.services import KEY_VARIABLES, SERVICES
+from hintloop.config.services import EFFORTS, KEY_VARIABLES, SERVICES, find_service, split_model
 from hintloop.errors import ConfigError
 
-_URL_VARIABLES = tuple(service.url_variable for service in SERVICES.values())
+_BY_URL_VARIABLE = {service.url_variable: service for service in SERVICES.values()}
+_MODELS = ("DEFAULT_MODEL", "SMALL_MODEL")
 _NUMBERS = ("MAX_ITERATIONS", "MAX_TOKENS")
-NAMES = ("PROVIDER", "DEFAULT_MODEL", "SMALL_MODEL", *_NUMBERS, *KEY_VARIABLES, *_URL_VARIABLES)
+_SECONDS = ("HINTLOOP_RETRY_DELAY", "HINTLOOP_STALL_TIMEOUT")
+NAMES = (
+    "PROVIDER",
+    *_MODELS,
+    "REASONING_EFFORT",
+    *_NUMBERS,
+    "HINTLOOP_MAX_RETRIES",
+    *_SECONDS,
+    "SEARXNG_URL",
+    *_BY_URL_VARIABLE,  # before the keys, since a key goes with its URL
+    *KEY_VARIABLES,
+)
 
 
 @dataclass
@@ -32,18 +44,24 @@ class Variables:
     def number(self, name: str) -> int | None:
         return int(self.values[name]) if name in self.values else None
 
+    def seconds(self, name: str) -> float | None:
+        return float(self.values[name]) if name in self.values else None
+
     def _add(
         self, layer: Mapping[str, str | None], origin: str, *, ours: bool, trusted: bool = True
     ) -> None:
+        elsewhere: set[str] = set()  # keys that are for a server which was not accepted
         for name in NAMES:
             if not (value := (layer.get(name) or "").strip()):
                 continue
             if name in KEY_VARIABLES:
                 self.keys.append((name, value))
-            if name in self.values:
+            if name in self.values or name in elsewhere:
                 continue
-            if name in _URL_VARIABLES and not trusted:
+            if not trusted and _needs_trust(name, value):
                 self.notices.append(f"Ignored {name} in {origin}: the folder is not trusted.")
+                if service := _BY_URL_VARIABLE.get(name):
+                    elsewhere.add(service.key_variable)
             elif not (fault := _fault(name, value)):
                 self.values[name], self.origins[name] = value, origin
             elif ours:
@@ -52,11 +70,28 @@ class Variables:
                 self.notices.append(f"Ignored {name} in {origin}: it {fault}.")
 
 
+def _needs_trust(name: str, value: str) -> bool:
+    """Whether the value would send requests elsewhere, or download and start a model."""
+    if service := _BY_URL_VARIABLE.get(name):
+        return value.rstrip("/") != service.base_url
+    if name == "PROVIDER" or name in _MODELS:
+        service = find_service(value) if name == "PROVIDER" else split_model(value)[0]
+    return name == "SEARXNG_URL" or (service is not None and service.name == "local")
+
+
 def _fault(name: str, value: str) -> str | None:
-    if name == "PROVIDER" and value.lower() not in SERVICES:
+    if name == "PROVIDER" and not find_service(value):
         return f"must be one of {', '.join(SERVICES)}, not {value!r}"
+    if name == "REASONING_EFFORT" and value.lower() not in EFFORTS:
+        return f"must be one of {', '.join(EFFORTS)}, not {value!r}"
     if name in _NUMBERS and not re.fullmatch(r"[1-9][0-9]{0,8}", value):
         return f"must be a whole number above zero, not {value!r}"
+    if name == "HINTLOOP_MAX_RETRIES" and not re.fullmatch(r"[0-9]{1,3}", value):
+        return f"must be a whole number from 0 to 999, not {value!r}"
+    if name in _SECONDS and not (re.fullmatch(r"[0-9]{0,6}\.?[0-9]+", value) and float(value)):
+        return f"must be a number of seconds above zero, not {value!r}"
+    if name in KEY_VARIABLES and value.startswith("${"):
+        return "must be the key itself, since ${...} is not expanded"
     return None
 
 

@@ -26,7 +26,7 @@ class AnthropicWire(Wire):
     def body(self, request: Request) -> bytes:
         fields: Json = {
             "model": self.model,
-            "max_tokens": self.choice.max_tokens or _MAX_TOKENS,
+            "max_tokens": self.options.max_tokens or _MAX_TOKENS,
             "stream": True,
             "cache_control": {"type": "ephemeral"},
             "system": request.system,

@@ -1,26 +1,66 @@
-"""Turns streamed argument text into a call, or into the reason that it cannot run."""
+"""Makes the calls of a reply safe to keep, however the model or its server wrote them."""
 
 import json
+import re
 import secrets
+from collections.abc import Container
+from typing import Any
 
 from hintloop.messages import CallBlock
 from hintloop.text import one_line
+
+PORTABLE_ID = re.compile(r"[a-zA-Z0-9_-]{1,40}")  # what every provider takes
+_MAX_DEPTH = 64
 
 
 def new_call_id() -> str:
     return f"call_{secrets.token_hex(8)}"
 
 
+class CallIds:
+    """Gives each call of one reply an id that no other call has."""
+
+    def __init__(self, used: Container[str] = ()) -> None:
+        self._used = used
+        self._given: set[str] = set()
+
+    def claim(self, wanted: object) -> str:
+        call_id = wanted if isinstance(wanted, str) else ""
+        if not PORTABLE_ID.fullmatch(call_id) or call_id in self._used or call_id in self._given:
+            call_id = new_call_id()
+        self._given.add(call_id)
+        return call_id
+
+
 def call_block(call_id: str, name: str, arguments: str) -> CallBlock:
+    """A call from the text of its arguments. If that is broken, the call has a `fault`."""
     block: CallBlock = {"type": "tool_call", "id": call_id, "name": name, "input": {}}
     try:
         parsed = json.loads(arguments.strip() or "{}", strict=False)
     except (ValueError, RecursionError) as error:
         problem = f"are not valid JSON ({error})"
     else:
-        if isinstance(parsed, dict):
-            block["input"] = parsed
+        if not isinstance(parsed, dict | None):
+            problem = "must be a JSON object"
+        elif _too_deep(parsed):
+            problem = f"are nested more than {_MAX_DEPTH} deep"
+        else:
+            block["input"] = parsed or {}
             return block
-        problem = "must be a JSON object"
     block["fault"] = f"The arguments {problem}: {one_line(arguments, 200)}\nSend the call again."
     return block
+
+
+def _too_deep(value: Any, room: int = _MAX_DEPTH) -> bool:
+    if not isinstance(value, dict | list):
+        return False
+    items = value.values() if isinstance(value, dict) else value
+    return room == 0 or any(_too_deep(item, room - 1) for item in items)
+
+
+def mend_name(call: CallBlock) -> None:
+    """Providers refuse a history that holds a name which no tool could have."""
+    name = call["name"]
+    call["name"] = re.sub(r"[^a-zA-Z0-9_-]", "_", name.strip())[:64] or "unnamed"
+    if call["name"] != name.strip():
+        call["fault"] = f"There is no tool named {one_line(name, 80)!r}. Use a listed tool's name."

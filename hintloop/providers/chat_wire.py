@@ -23,7 +23,7 @@ class ChatWire(Wire):
     def body(self, request: Request) -> bytes:
         fields: Json = {
             "model": self.model,
-            self.choice.service.limit_field: self.choice.max_tokens or _MAX_TOKENS,
+            self.choice.service.limit_field: self.options.max_tokens or _MAX_TOKENS,
             "stream": True,
             "stream_options": {"include_usage": True},
         }

@@ -1,74 +1,113 @@
 """A provider as the loop uses it: one request gives one reply that is safe to keep."""
 
-import re
-from collections.abc import Container
+import asyncio
+from collections.abc import Container, Sequence
+from concurrent.futures import Future
 from contextlib import aclosing
 from dataclasses import replace
+from typing import Self
 
 from hintloop.config.choice import Choice
-from hintloop.events import Emit, ToolCallDelta
-from hintloop.messages import Block, calls_of
-from hintloop.providers import failures
-from hintloop.providers.anthropic_wire import AnthropicWire
-from hintloop.providers.calls import new_call_id
-from hintloop.providers.chat_wire import ChatWire
-from hintloop.providers.protocol import Reply, Request
-from hintloop.providers.wire import Wire
-from hintloop.runtime import Caller
-from hintloop.text import to_json
-
-_WIRES: dict[str, type[Wire]] = {"anthropic": AnthropicWire, "chat": ChatWire}
-_PORTABLE_ID = re.compile(r"[a-zA-Z0-9_-]{1,40}")
-_CUT_OFF = (
-    "The output limit cut this call off, so it did not run. "
-    "Send it again in smaller parts, such as a short Write followed by Edits."
-)
+from hintloop.events import Emit, Event, ToolCallDelta, Usage
+from hintloop.providers import failures, prices
+from hintloop.providers.options import Options
+from hintloop.providers.protocol import Provider, Reply, Request
+from hintloop.providers.replies import Tidier, WireReply
+from hintloop.providers.retries import Retrier
+from hintloop.providers.source import EmbedderSource, Source
+from hintloop.providers.wires import open_wire
+from hintloop.runtime import Caller, start_thread
 
 
 class Model:
-    def __init__(self, choice: Choice) -> None:
-        self._provider = _WIRES[choice.service.wire](choice)
-        self.provider_name = choice.service.name
-        self.name = choice.model
-        self.context_window: int | None = None
+    def __init__(
+        self, chosen: Choice | Provider, options: Options, context_window: int | None = None
+    ) -> None:
+        self._options = options
+        self._lookup: Future[prices.Listing] | None = None
+        self._listing: prices.Listing | None = None
+        self._source: Source
+        self.name = chosen.model
+        self.choice = chosen if isinstance(chosen, Choice) else None
+        if isinstance(chosen, Choice):
+            service = chosen.service
+            self.provider_name = service.name
+            self._label = f"{service.name}-{chosen.wire}" if service.wire_is_fixed else service.name
+            self._source = open_wire(chosen, options)
+            self._retrier = Retrier(options, hash((chosen.base_url, chosen.api_key)))
+            self.priced = False
+        else:
+            self.provider_name = self._label = getattr(chosen, "name", type(chosen).__name__)
+            self._source = EmbedderSource(chosen)
+            self._retrier = Retrier(options, id(chosen))
+            self._listing = prices.Listing()
+            self.priced = bool(getattr(chosen, "priced", False))
+            context_window = context_window or getattr(chosen, "context_window", None)
+        self.context_window = context_window
 
     @property
     def id(self) -> str:
         """Reasoning can be sent back only while this stays the same."""
-        return f"{self.provider_name}:{self.name}"
+        return f"{self._label}:{self.name}"
+
+    async def describe(self) -> Self:
+        """Sets `context_window` and `priced`, as the first reply also does. Slow only once."""
+        if self._listing is None:
+            self._listing = listing = await asyncio.wrap_future(self._look_up())
+            self.context_window = self.context_window or listing.context_window
+            self.priced = self.priced or listing.entry is not None
+        return self
+
+    def _look_up(self) -> Future[prices.Listing]:
+        self._lookup = self._lookup or start_thread(prices.look_up, self.choice)
+        return self._lookup
 
     async def complete(
         self, request: Request, emit: Emit, caller: Caller, used_ids: Container[str] = ()
     ) -> Reply:
         """Emits the deltas of one reply and returns it, with call ids that are not yet used."""
-        renamed: dict[str, str] = {}
+        reply = await self._retrier.run(
+            lambda: self._attempt(request, emit, caller, used_ids), emit
+        )
+        await self.describe()
+        if not (usage := reply.usage) or not self._listing:
+            return reply
+        if usage.cost is not None:  # the provider's own figure
+            self.priced = True
+            return reply
+        searches = reply.searches if isinstance(reply, WireReply) else 0
+        return replace(reply, usage=replace(usage, cost=self._listing.cost(usage, searches)))
 
-        def usable(call_id: str) -> str:
-            if call_id not in renamed:
-                fine = _PORTABLE_ID.fullmatch(call_id) and call_id not in used_ids
-                renamed[call_id] = call_id if fine else new_call_id()
-            return renamed[call_id]
-
-        async with aclosing(self._provider.stream(request)) as pieces:
+    async def _attempt(
+        self, request: Request, emit: Emit, caller: Caller, used_ids: Container[str]
+    ) -> Reply:
+        tidier = Tidier(used_ids)
+        async with aclosing(self._source.stream(request, caller)) as pieces:
             async for piece in pieces:
                 if isinstance(piece, Reply):
-                    reply = _tidy(piece)
-                    for call in calls_of(reply.content):
-                        call["id"] = usable(call["id"])
-                    return reply
-                if isinstance(piece, ToolCallDelta):
-                    piece = replace(piece, call_id=usable(piece.call_id))
-                await emit(piece)
+                    return tidier.reply(piece)
+                if self._listing is None:
+                    self._look_up()  # the prices load while the rest of the reply comes
+                await emit(tidier.delta(piece) if isinstance(piece, ToolCallDelta) else piece)
         raise failures.ended_early()
 
+    async def search_web(
+        self, query: str, allowed: Sequence[str], blocked: Sequence[str], caller: Caller
+    ) -> tuple[str, Usage | None] | None:
+        """What the provider's own search finds, or None if it has none."""
+        if not self.choice or not self.choice.service.search:
+            return None
+        from hintloop.providers.search import SearchRequest, report
+
+        reply = await self.complete(SearchRequest.of(query, allowed, blocked), _ignore, caller)
+        return report(reply), reply.usage
+
+    def warm_up(self) -> None:
+        self._source.warm_up()
+
     async def aclose(self) -> None:
-        await self._provider.aclose()
+        await self._source.aclose()
 
 
-def _tidy(reply: Reply) -> Reply:
-    content: list[Block] = to_json(reply.content)
-    content = [block for block in content if block["type"] != "text" or block["text"].strip()]
-    # Cut arguments can still parse: they may be empty, or mended by the server.
-    if reply.stop == "length" and content and content[-1]["type"] == "tool_call":
-        content[-1]["fault"] = _CUT_OFF
-    return replace(reply, content=content)
+async def _ignore(event: Event) -> None:
+    pass

@@ -1,9 +1,15 @@
-"""The models of one agent."""
+"""The models of one agent: the chosen one, the small one and the fallbacks."""
 
-from hintloop.config.choice import choose
+from collections.abc import Iterable
+from typing import Any
+
+from hintloop.config.choice import Choice, choose, choose_beside
 from hintloop.config.secrets import Secrets
+from hintloop.config.services import split_model
 from hintloop.config.variables import Variables
+from hintloop.errors import ConfigError
 from hintloop.providers.model import Model
+from hintloop.providers.options import Options
 from hintloop.providers.protocol import Provider
 
 
@@ -16,12 +22,117 @@ class Models:
         model: str | None,
         api_key: str | None,
         base_url: str | None,
+        *,
+        small_model: str | Provider | None = None,
+        fallback_models: Iterable[str | Provider] = (),
+        effort: str | None = None,
+        context_window: int | None = None,
+        client: Any = None,
     ) -> None:
-        assert provider is None or isinstance(provider, str)
-        choice = choose(variables, provider, model, api_key, base_url)
-        secrets.add_key(choice.service.key_variable, choice.api_key)
-        self.main = self.small = Model(choice)
-        self.notices = [choice.notice] if choice.notice else []
+        if context_window is not None and (type(context_window) is not int or context_window < 1):
+            raise ConfigError(
+                f"context_window must be a whole number above zero, not {context_window!r}."
+            )
+        self._variables, self._secrets = variables, secrets
+        self._options = Options.read(variables, effort)
+        self._window = context_window
+        self._made: list[Model] = []
+        self.notices: list[str] = []  # for the loop to announce
+        if provider is None or isinstance(provider, str):
+            self._chosen = self._make(choose(variables, provider, model, api_key, base_url, client))
+        else:
+            self._chosen = self._make(_checked(provider))
+        self.main = self._chosen
+        if isinstance(fallback_models, str):
+            fallback_models = [fallback_models]
+        self._fallbacks = [self._beside(other) for other in fallback_models]
+        self._untried = list(self._fallbacks)
+        small_model = small_model or self._usual_small_model()
+        self._small = self._beside(small_model) if small_model else None
+
+    @property
+    def small(self) -> Model:
+        return self._small or self.main
+
+    def switch(
+        self,
+        model: str | Provider | None,
+        provider: str | Provider | None = None,
+        api_key: str | None = None,
+        base_url: str | None = None,
+    ) -> None:
+        """Raises `ConfigError` and changes nothing if the new model cannot be used."""
+        if not model and not provider:
+            raise ConfigError("Name the model or the provider to change to.")
+        if provider is None or isinstance(provider, str):
+            self._chosen = self._beside(model or "", provider, api_key, base_url)
+        else:
+            self._chosen = self._make(_checked(provider))
+        self.start_run()
+
+    def fall_back(self, failed: Model | None = None) -> bool:
+        """Moves on to the next fallback, unless another sub-agent has already left `failed`."""
+        if failed is not None and failed is not self.main:
+            return True
+        if not self._untried:
+            return False
+        last, self.main = self.main, self._untried.pop(0)
+        self.notices.append(f"{last.id} keeps failing, so this run goes on with {self.main.id}.")
+        return True
+
+    def start_run(self) -> None:
+        """A fallback lasts for one run."""
+        self.main = self._chosen
+        self._untried = [model for model in self._fallbacks if model is not self._chosen]
+
+    def warm_up(self) -> None:
+        """Blocks while the SDK is imported. Makes no request."""
+        self.main.warm_up()
 
     async def aclose(self) -> None:
-        await self.main.aclose()
+        for model in self._made:
+            await model.aclose()
+
+    def _usual_small_model(self) -> str | None:
+        """SMALL_MODEL must not take an embedder's own provider or client out of the picture."""
+        name, choice = self._variables.get("SMALL_MODEL"), self._chosen.choice
+        ours = choice is not None and choice.client is None
+        return name if name and (ours or split_model(name)[0]) else None
+
+    def _beside(
+        self,
+        model: str | Provider,
+        provider: str | None = None,
+        api_key: str | None = None,
+        base_url: str | None = None,
+    ) -> Model:
+        if not isinstance(model, str):
+            return self._make(_checked(model))
+        if not (current := self._chosen.choice):
+            return self._make(choose(self._variables, provider, model, api_key, base_url))
+        # Going back to a provider finds the key and URL that it had, which may have been arguments.
+        named = split_model(f"{provider}:" if provider else model)[0]
+        if named and named.name != current.service.name:
+            earlier = (m.choice for m in reversed(self._made) if m.provider_name == named.name)
+            current = next(earlier, None) or current
+        return self._make(
+            choose_beside(self._variables, current, model, provider, api_key, base_url)
+        )
+
+    def _make(self, chosen: Choice | Provider) -> Model:
+        if isinstance(chosen, Choice):
+            if same := next((model for model in self._made if model.choice == chosen), None):
+                return same
+            self._secrets.add_key(chosen.service.key_variable, chosen.api_key)
+            self.notices += chosen.notices
+        self._made.append(Model(chosen, self._options, self._window))
+        return self._made[-1]
+
+
+def _checked(provider: object) -> Provider:
+    if isinstance(provider, Provider) and isinstance(provider.model, str):
+        return provider
+    raise ConfigError(
+        "A provider is a name, or an object with `model` and `stream(request)`, and "
+        f"{type(provider).__name__} is neither. An SDK client goes in client=."
+    )

@@ -1,6 +1,6 @@
 """What hintloop asks of a provider."""
 
-from collections.abc import AsyncGenerator, Sequence
+from collections.abc import AsyncIterable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal, Protocol, runtime_checkable
 
@@ -32,9 +32,11 @@ Piece = TextDelta | ThinkingDelta | ToolCallDelta | Reply
 
 @runtime_checkable
 class Provider(Protocol):
+    """Any source of replies. It may also have `name`, `context_window` and `priced`."""
+
     @property
     def model(self) -> str: ...
 
-    def stream(self, request: Request) -> AsyncGenerator[Piece, None]:
+    def stream(self, request: Request) -> Iterable[Piece] | AsyncIterable[Piece]:
         """Yields deltas as they come and then one `Reply`, or raises `ProviderError`."""
         ...

@@ -1,7 +1,7 @@
 """What the wires share: an official SDK client that posts a body and streams JSON back."""
 
 import asyncio
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import AsyncGenerator, Iterator, Sequence
 from importlib import import_module
 from typing import Any, ClassVar, Protocol
@@ -11,8 +11,10 @@ from hintloop.errors import ProviderError
 from hintloop.messages import Json, Message
 from hintloop.providers import failures
 from hintloop.providers.history import EncodedHistory
+from hintloop.providers.options import Options
 from hintloop.providers.protocol import Piece, Reply, Request
-from hintloop.runtime import in_thread
+from hintloop.providers.source import Source
+from hintloop.runtime import Caller, in_thread
 
 
 class Reader(Protocol):
@@ -23,12 +25,13 @@ class Reader(Protocol):
     def reply(self) -> Reply: ...
 
 
-class Wire(ABC):
+class Wire(Source):
     sdk: ClassVar[str]
     client_class: ClassVar[str]
     path: ClassVar[str]
 
-    def __init__(self, choice: Choice) -> None:
+    def __init__(self, choice: Choice, options: Options) -> None:
+        self.options = options
         self.choice = choice
         self.model = choice.model
         self.history = EncodedHistory(self.translate)
@@ -44,12 +47,15 @@ class Wire(ABC):
     @abstractmethod
     def reader(self) -> Reader: ...
 
+    def warm_up(self) -> None:
+        import_module(self.sdk)
+
     def _new_client(self) -> Any:
         return getattr(import_module(self.sdk), self.client_class)(
-            api_key=self.choice.api_key, base_url=self.choice.base_url, max_retries=0
+            api_key=self.choice.api_key or "none", base_url=self.choice.base_url, max_retries=0
         )
 
-    async def stream(self, request: Request) -> AsyncGenerator[Piece, None]:
+    async def stream(self, request: Request, caller: Caller) -> AsyncGenerator[Piece, None]:
         loop = asyncio.get_running_loop()
         if loop not in self._clients:
             self._clients[loop] = await in_thread(self._new_client)  # the import takes a second

@@ -24,7 +24,7 @@ _ROUTES: dict[str, Dialect] = {
 _CALL_ID = re.compile(r"call_([0-9a-f]{16})_")
 _WIRES = {
     "anthropic": ("anthropic", "claude-sonnet-5", ""),
-    "chat": ("openrouter", "anthropic/claude-sonnet-5", "/v1"),
+    "chat": ("openrouter", "x-ai/grok-4.3", "/v1"),
 }
 
 

@@ -1,0 +1,39 @@
+"""A side request that uses the provider's own web search."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from hintloop.messages import text_message, text_of
+from hintloop.providers.protocol import Reply, Request
+from hintloop.providers.replies import WireReply
+from hintloop.text import one_line
+
+_INSTRUCTIONS = (
+    "Search the web for the user's query. Report briefly what the pages say, with exact names, "
+    "versions and URLs. Do not answer from memory."
+)
+_MOST_SOURCES = 20
+
+
+@dataclass(frozen=True)
+class SearchRequest(Request):
+    allowed: Sequence[str] = ()
+    blocked: Sequence[str] = ()  # providers take only one of the two lists
+
+    @classmethod
+    def of(cls, query: str, allowed: Sequence[str], blocked: Sequence[str]) -> "SearchRequest":
+        rule = f" Leave out {', '.join(blocked)}." if blocked else ""
+        messages = [text_message("user", query)]
+        return cls(_INSTRUCTIONS + rule, [], messages, "", allowed, () if allowed else blocked)
+
+    def domains(self, blocked_field: str) -> dict[str, list[str]]:
+        lists = {"allowed_domains": self.allowed, blocked_field: self.blocked}
+        return {name: list(domains) for name, domains in lists.items() if domains}
+
+
+def report(reply: Reply) -> str:
+    # Citations split an answer into many blocks, some in mid-sentence.
+    text = text_of(reply.content, "").strip()
+    sources = list(reply.sources.items()) if isinstance(reply, WireReply) else []
+    lines = [f"- {one_line(title or url, 120)}: {url}" for url, title in sources[:_MOST_SOURCES]]
+    return "\n".join([text, "", "Sources:", *lines]).strip() if lines else text

@@ -1,0 +1,44 @@
+"""Where a model's replies come from: one of our wires, or an embedder's `Provider`."""
+
+from abc import ABC, abstractmethod
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+from dataclasses import replace
+
+from hintloop.errors import ProviderError
+from hintloop.events import Notice
+from hintloop.providers.protocol import Piece, Provider, Request
+from hintloop.providers.relay import relay
+from hintloop.runtime import Caller
+
+
+class Source(ABC):
+    @abstractmethod
+    def stream(self, request: Request, caller: Caller) -> AsyncGenerator[Piece | Notice, None]: ...
+
+    def warm_up(self) -> None:  # noqa: B027
+        """Does the slow, blocking preparation that needs no request."""
+
+    async def aclose(self) -> None:  # noqa: B027
+        """Releases what hintloop opened. An embedder closes what it handed in."""
+
+
+class EmbedderSource(Source):
+    def __init__(self, provider: Provider) -> None:
+        self._provider = provider
+
+    async def stream(self, request: Request, caller: Caller) -> AsyncGenerator[Piece, None]:
+        name = type(self._provider).__name__
+        request = replace(request, messages=list(request.messages))  # ours goes on growing
+        try:
+            async with aclosing(relay(lambda: self._provider.stream(request), caller)) as pieces:
+                async for piece in pieces:
+                    if not isinstance(piece, Piece):
+                        raise TypeError(f"stream() must yield deltas and a Reply, not {piece!r}")
+                    yield piece
+        except ProviderError:
+            raise
+        except Exception as error:
+            retryable = isinstance(error, ConnectionError | TimeoutError)
+            kind = "connection" if retryable else "provider"
+            raise ProviderError(f"{name} failed: {error!r}", kind, retryable=retryable) from error
