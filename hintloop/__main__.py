@@ -1,0 +1,3 @@
+from hintloop.cli import main
+
+raise SystemExit(main())

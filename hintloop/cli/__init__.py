@@ -1,0 +1,43 @@
+"""The `hintloop` command."""
+
+import os
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from hintloop.cli.arguments import COMMANDS, main_parser, subcommand_parser
+from hintloop.cli.output import ExitCode, warn
+from hintloop.errors import ConfigError, HintloopError
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = list(sys.argv[1:] if argv is None else argv)
+    try:
+        return _dispatch(arguments)
+    except HintloopError as error:
+        warn(str(error))
+        return ExitCode.USAGE if isinstance(error, ConfigError) else ExitCode.ERROR
+    except KeyboardInterrupt:
+        return ExitCode.INTERRUPTED
+    except BrokenPipeError:  # the reader left, as `head` does; Python would flush again at exit
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return ExitCode.ERROR
+
+
+def _dispatch(arguments: list[str]) -> int:
+    if arguments and arguments[0] in COMMANDS:
+        command, parser = (
+            import_module(f"hintloop.cli.{arguments[0]}"),
+            subcommand_parser(arguments[0]),
+        )
+        command.add_arguments(parser)
+        return int(command.main(parser.parse_args(arguments[1:])))
+    parser = main_parser()
+    args = parser.parse_args(arguments)
+    from hintloop.cli import headless
+
+    if args.list_tools:
+        return headless.list_tools(args)
+    if args.prompt is None:
+        parser.error("give a task with -p")
+    return headless.main(args)

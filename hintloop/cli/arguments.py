@@ -1,0 +1,86 @@
+"""The command's flags, and the agent that they describe."""
+
+import math
+from argparse import ArgumentParser, ArgumentTypeError, Namespace, RawDescriptionHelpFormatter
+from typing import Any
+
+from hintloop import __version__
+from hintloop.permissions.actions import MODES
+
+# Each is a module of this package, with `add_arguments(parser)` and `main(args)`.
+COMMANDS = {
+    "demo": "watch a scripted model mend a failing test; needs no key",
+}
+
+
+def main_parser() -> ArgumentParser:
+    commands = "\n".join(f"  {name:<15}{about}" for name, about in COMMANDS.items())
+    parser = ArgumentParser(
+        "hintloop",
+        usage="hintloop [-p PROMPT] [options]\n       hintloop COMMAND [options]",
+        description="A coding agent for your project.",
+        epilog=f"commands:\n{commands}",
+        formatter_class=RawDescriptionHelpFormatter,
+        allow_abbrev=False,
+    )
+    parser.add_argument(
+        "-p",
+        "--prompt",
+        nargs="?",
+        const="-",
+        help="run one task and exit; piped input is added to it, or is the task if none is given",
+    )
+    parser.add_argument("--output-format", choices=("text", "json", "jsonl"), default="text")
+    parser.add_argument("--list-tools", action="store_true", help="list the tools and exit")
+    parser.add_argument("--version", action="version", version=f"hintloop {__version__}")
+    add_agent_flags(parser)
+    return parser
+
+
+def subcommand_parser(name: str) -> ArgumentParser:
+    return ArgumentParser(f"hintloop {name}", description=COMMANDS[name], allow_abbrev=False)
+
+
+def add_agent_flags(parser: ArgumentParser) -> None:
+    model = parser.add_argument_group("model").add_argument
+    model("--provider", metavar="NAME", help="such as anthropic, openai or openrouter")
+    model("--model", metavar="ID")
+    model("--base-url", metavar="URL")
+
+    project = parser.add_argument_group("project and permissions").add_argument
+    project("--project-dir", metavar="DIR", help="default: the current directory")
+    project("--permission-mode", choices=MODES, help="default: auto")
+    project("--trust", action="store_true", help="use this project's own settings and tools")
+
+    limits = parser.add_argument_group("limits").add_argument
+    limits("--max-iterations", type=_count, metavar="N", help="model requests in a run")
+    limits("--max-cost", type=_amount, metavar="USD", help="of a run")
+
+
+def agent_options(args: Namespace) -> dict[str, Any]:
+    """The arguments of `CodingAgent` that the flags give."""
+    options = {
+        "provider": args.provider,
+        "model": args.model,
+        "base_url": args.base_url,
+        "working_directory": args.project_dir,
+        "permission_mode": args.permission_mode,
+        "trust_project": args.trust or None,
+        "max_cost": args.max_cost,
+    }
+    return {name: value for name, value in options.items() if value is not None}
+
+
+def _count(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise ArgumentTypeError(f"{text!r} is not a whole number above zero")
+    return int(text)
+
+
+def _amount(text: str) -> float:
+    try:
+        if 0 < float(text) < math.inf:
+            return float(text)
+    except ValueError:
+        pass
+    raise ArgumentTypeError(f"{text!r} is not a number above zero")

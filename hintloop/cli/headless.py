@@ -1,0 +1,93 @@
+"""`hintloop -p`: one run, with nobody to ask."""
+
+import json
+import shlex
+import signal
+from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from hintloop import CodingAgent, Run, RunResult, ToolRegistry
+from hintloop.cli.arguments import agent_options
+from hintloop.cli.output import ExitCode, warn, write
+from hintloop.cli.stdin import read_prompt
+from hintloop.events import ApprovalRequest, Error, Event, MaxIterationsReached, Notice, Retry
+from hintloop.text import one_line
+
+_NOBODY = (
+    "This run is unattended, so nothing that needs approval can run. "
+    "Go on without it, or finish by saying what the user should allow."
+)
+
+
+def main(args: Namespace) -> int:
+    denied = []
+    with CodingAgent(**agent_options(args)) as agent:
+        run = agent.run(read_prompt(args.prompt), args.max_iterations)
+        with run, cancel_on_signals(run):
+            for event in run:
+                if args.output_format == "jsonl":
+                    write(json.dumps(event.to_dict()))
+                if isinstance(event, ApprovalRequest):
+                    agent.respond(event.id, allow=False, reason=_NOBODY)
+                    denied.append(
+                        {"tool": event.tool, "summary": event.summary, "rules": event.rules}
+                    )
+                report(event)
+        result = run.wait()
+        if args.output_format == "json":
+            about = {"conversation_id": agent.conversation_id, "denied": denied}
+            write(json.dumps(result.to_dict() | about))
+        elif args.output_format == "text" and result.text and result.status != "error":
+            write(result.text)
+    return exit_code(result)
+
+
+def report(event: Event) -> None:
+    """What a person should know, on stderr."""
+    match event:
+        case ApprovalRequest(summary=summary, rules=rules):
+            allow = " ".join(f"--allow {shlex.quote(rule)}" for rule in rules)
+            flags = " or ".join(filter(None, (allow, "--permission-mode bypass")))
+            warn(f"Denied: {one_line(summary, 200)}\n  To allow it, use {flags}")
+        case Notice(message=message) | Error(error=message):
+            warn(message)
+        case Retry(delay=delay, reason=reason):
+            warn(f"{reason} Trying again in {delay:.0f} s.")
+        case MaxIterationsReached(max_iterations=limit):
+            warn(f"Stopped after {limit} iterations. Raise --max-iterations, or use --continue.")
+
+
+def exit_code(result: RunResult) -> ExitCode:
+    if result.status == "max_iterations" or result.error_kind == "budget":
+        return ExitCode.LIMIT
+    if result.status == "error":
+        return ExitCode.USAGE if result.error_kind == "config" else ExitCode.ERROR
+    return ExitCode.INTERRUPTED if result.status == "cancelled" else ExitCode.DONE
+
+
+@contextmanager
+def cancel_on_signals(run: Run) -> Iterator[None]:
+    """Ends the run in order, so that its output is whole."""
+    before = {
+        number: signal.signal(number, lambda *_: run.cancel())
+        for number in (signal.SIGINT, signal.SIGTERM)
+    }
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
+def list_tools(args: Namespace) -> int:
+    schemas = ToolRegistry().get_schemas()
+    if args.output_format == "json":
+        write(json.dumps({"tools": schemas}))
+        return ExitCode.DONE
+    for schema in schemas:
+        about = one_line(schema["description"].split(". ")[0].rstrip("."), 100)
+        write(
+            json.dumps(schema) if args.output_format == "jsonl" else f"{schema['name']:<13} {about}"
+        )
+    return ExitCode.DONE
