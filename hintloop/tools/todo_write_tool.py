@@ -11,10 +11,11 @@ class TodoWriteTool(BaseTool):
         return Action("internal")
 
     def _execute_impl(self, params: Json) -> ToolResult:
+        hide = self.state.secrets.hide
         self.state.todos = [
             {
-                "id": str(todo.get("id", number)),
-                "content": todo["content"],
+                "id": hide(str(todo.get("id", number))),
+                "content": hide(todo["content"]),
                 "status": todo["status"],
             }
             for number, todo in enumerate(params["todos"], 1)

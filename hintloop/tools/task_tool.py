@@ -1,0 +1,35 @@
+from hintloop.errors import ToolError
+from hintloop.knowledge.agent_types import AgentType, agent_types
+from hintloop.messages import Json
+from hintloop.permissions.actions import Action
+from hintloop.tools.base import BaseTool
+from hintloop.tools.result import ToolResult
+
+_ROLE = (
+    "You are a sub-agent. Another agent gave you this job, and will see only your last message. "
+    "Make that a complete report, with exact paths and line numbers. You cannot ask it questions."
+)
+
+
+class TaskTool(BaseTool):
+    name = "Task"
+
+    def action(self, params: Json) -> Action:
+        return Action("internal")  # each call of the sub-agent is judged on its own
+
+    def is_read_only(self, params: Json) -> bool:
+        return self._type(params).read_only
+
+    def _type(self, params: Json) -> AgentType:
+        types, name = agent_types(self.state), (params.get("subagent_type") or "general").lower()
+        if found := types.get("general" if name == "general-purpose" else name):
+            return found
+        raise ToolError(f"There is no subagent_type {name!r}. Use one of {', '.join(types)}.")
+
+    def _execute_impl(self, params: Json) -> ToolResult:
+        kind = self._type(params)
+        if not self.host:
+            raise ToolError("Task needs a model, so it works only in a CodingAgent's run.")
+        instructions = f"{_ROLE}\n\n{kind.instructions}"
+        report = self.host.delegate(params["prompt"], instructions, kind.tools, kind.read_only)
+        return ToolResult(True, {"result": report, "subagent_type": kind.name}, text=report)
