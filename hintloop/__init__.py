@@ -7,6 +7,10 @@ __version__ = "0.1.0"
 
 if TYPE_CHECKING:
     from hintloop.agent import CodingAgent as CodingAgent
+    from hintloop.conversation.catalogue import ConversationInfo as ConversationInfo
+    from hintloop.conversation.catalogue import delete_conversation as delete_conversation
+    from hintloop.conversation.catalogue import export_conversation as export_conversation
+    from hintloop.conversation.catalogue import list_conversations as list_conversations
     from hintloop.errors import AgentBusy as AgentBusy
     from hintloop.errors import ConfigError as ConfigError
     from hintloop.errors import ConversationError as ConversationError
@@ -31,6 +35,7 @@ _MODULES = {
     "CodingAgent": "agent",
     "ConfigError": "errors",
     "ConversationError": "errors",
+    "ConversationInfo": "conversation.catalogue",
     "HintloopError": "errors",
     "Provider": "providers.protocol",
     "ProviderError": "errors",
@@ -40,6 +45,9 @@ _MODULES = {
     "ToolError": "errors",
     "ToolRegistry": "tool_registry",
     "ToolResult": "tools.result",
+    "delete_conversation": "conversation.catalogue",
+    "export_conversation": "conversation.catalogue",
+    "list_conversations": "conversation.catalogue",
     "tool": "tools.functions",
 }
 

@@ -4,19 +4,24 @@ import asyncio
 import os
 import threading
 import weakref
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from hintloop.config.variables import load_variables
 from hintloop.conversation import portable
+from hintloop.conversation.catalogue import export_conversation
 from hintloop.conversation.journal import Journal
+from hintloop.conversation.markdown import to_markdown
 from hintloop.conversation.store import FileStore, Store
-from hintloop.errors import AgentBusy, ConfigError
-from hintloop.events import ApprovalRequest, Usage
+from hintloop.errors import AgentBusy, ConfigError, ConversationError, HintloopError
+from hintloop.events import ApprovalRequest, Compaction, Error, Event, Usage
 from hintloop.hints.engine import HintSource
-from hintloop.loop.driver import Driver
+from hintloop.loop import recovery
+from hintloop.loop.driver import Driver, Task
 from hintloop.loop.session import Session
+from hintloop.loop.turns import TurnLoop
 from hintloop.messages import Json
 from hintloop.permissions.actions import as_mode
 from hintloop.permissions.approvals import Answer, Approvals, Approver
@@ -53,26 +58,46 @@ class CodingAgent:
         approver: Approver | None = None,
         wait_for_approval: bool = False,
         trust_project: bool = False,
+        resume: str | None = None,
         save: bool = True,
         store: Store | None = None,
+        messages: Sequence[Json] | None = None,
     ) -> None:
-        state = SystemState(working_directory, env=env, hints=hints)
-        state.permission_mode, state.budget.max_cost = as_mode(permission_mode), max_cost
-        variables = load_variables(Path(state.root), files=load_settings, trusted=trust_project)
-        for name, value in variables.keys:
-            state.secrets.add_key(name, value)
-        registry = ToolRegistry(builtin_tools, user_tools=load_settings)
-        for tool in tools:
-            registry.register(*tool) if isinstance(tool, tuple) else registry.register(tool)
-        self._session = Session(
-            Models(variables, state.secrets, provider, model, api_key, base_url),
-            registry,
-            state,
-            Journal((store or FileStore()) if save else None),
-            Approvals(approver, wait_for_approval),
-            system_prompt,
-            notices=variables.notices,
+        self._options = {name: value for name, value in locals().items() if name != "self"}
+        if resume and messages is not None:
+            raise ConfigError("Give resume or messages, not both.")
+        self._store = (store or FileStore()) if save else None
+        journal = (
+            Journal.resume(store or FileStore(), resume, save=save)
+            if resume
+            else Journal(self._store)
         )
+        try:
+            former_root = journal.conversation.header.get("root") or portable.root_of(messages)
+            state = SystemState(working_directory or former_root, env=env, hints=hints)
+            state.permission_mode, state.budget.max_cost = as_mode(permission_mode), max_cost
+            variables = load_variables(Path(state.root), files=load_settings, trusted=trust_project)
+            for name, value in variables.keys:
+                state.secrets.add_key(name, value)
+            registry = ToolRegistry(builtin_tools, user_tools=load_settings)
+            for tool in tools:
+                registry.register(*tool) if isinstance(tool, tuple) else registry.register(tool)
+            self._session = Session(
+                Models(variables, state.secrets, provider, model, api_key, base_url),
+                registry,
+                state,
+                journal,
+                Approvals(approver, wait_for_approval),
+                system_prompt,
+                notices=variables.notices,
+            )
+            if messages is not None:
+                recovery.load_messages(self._session, messages)
+            if resume or messages:
+                recovery.take_over(self._session, former_root)
+        except BaseException:
+            journal.close()
+            raise
         self._max_iterations = variables.number("MAX_ITERATIONS") or DEFAULT_MAX_ITERATIONS
         self._driver: Driver | None = None
         self._turn = threading.Lock()
@@ -114,16 +139,14 @@ class CodingAgent:
         limit = self._max_iterations if max_iterations is None else max_iterations
         if not isinstance(limit, int) or limit < 1:
             raise ConfigError(f"max_iterations must be a whole number above zero, not {limit!r}.")
+        return self._run(lambda turns: turns.run(prompt), limit)
 
+    def _run(self, task: Task, max_iterations: int) -> Run:
         def start(reader: asyncio.AbstractEventLoop | None) -> Driver:
             with self._turn:
                 self._check_free()
-                caller = Caller(self._own_loop, reader)
-                last, driver = (
-                    self._driver,
-                    Driver(self._session, caller, prompt, limit, attachments),
-                )
-                self._driver = driver
+                driver = Driver(self._session, Caller(self._own_loop, reader), task, max_iterations)
+                last, self._driver = self._driver, driver
                 driver.start(after=last)
                 return driver
 
@@ -164,6 +187,66 @@ class CodingAgent:
         self._await_clean_up()
         return portable.export(self._session.conversation)
 
+    def compact(self) -> Compaction | None:
+        """Puts a summary in place of all but the last round. None if that would save nothing."""
+        with self._run(TurnLoop.compact, 1) as run:
+            return _compaction(list(run))
+
+    async def acompact(self) -> Compaction | None:
+        async with self._run(TurnLoop.compact, 1) as run:
+            return _compaction([event async for event in run])
+
+    def fork(self, **changes: Any) -> "CodingAgent":
+        """An independent agent with the same history and settings, but for `changes`."""
+        history = self.messages
+        if history:
+            history[0]["approvals"] = []  # or one call could run in both
+        now = {
+            "working_directory": self.system_state.root,
+            "permission_mode": self.system_state.permission_mode,
+            "tools": (),
+        }
+        options: Json = self._options | now | changes | {"resume": None, "messages": history}
+        fork = CodingAgent(**options)
+        if not changes.keys() & {"tools", "builtin_tools"}:
+            fork._session.registry = self.tool_registry.only(
+                self.tool_registry.get_all_tool_names()
+            )
+        fork._session.journal.write()
+        return fork
+
+    async def afork(self, **changes: Any) -> "CodingAgent":
+        return await in_thread(lambda: self.fork(**changes))
+
+    def reset(self) -> None:
+        """Starts a new conversation. The old one stays saved."""
+        with self._idle() as session:
+            session.add_steering()
+            session.journal.write()
+            session.journal.close()
+            session.journal = Journal(self._store)
+            session.approvals.questions.clear()
+            session.state.restore({})
+
+    async def areset(self) -> None:
+        await in_thread(self.reset)
+
+    def export(self) -> str:
+        """The conversation as Markdown."""
+        messages = self.messages[1:]
+        if self._store and messages:
+            self._session.journal.write()
+            return export_conversation(self.conversation_id, store=self._store)
+        return to_markdown({"type": "message", "message": message} for message in messages)
+
+    @contextmanager
+    def _idle(self) -> Iterator[Session]:
+        """Keeps runs out while the conversation is changed between them."""
+        with self._turn:
+            self._check_free()
+            self._await_clean_up()
+            yield self._session
+
     def _check_free(self) -> None:
         if self._closed:
             raise ConfigError("This agent is closed. Make a new one, with resume= to go on.")
@@ -188,6 +271,8 @@ class CodingAgent:
             shared.submit(self._session.models.aclose()).result()
         self._own_loop.stop()
         self._session.state.close()
+        if not self._session.conversation.approvals:
+            self._session.add_steering()
         self._session.journal.close()
 
     async def aclose(self) -> None:
@@ -204,6 +289,12 @@ class CodingAgent:
 
     async def __aexit__(self, *exception: object) -> None:
         await self.aclose()
+
+
+def _compaction(events: list[Event]) -> Compaction | None:
+    if isinstance(ending := events[-1], Error):
+        raise (ConversationError if ending.kind == "storage" else HintloopError)(ending.error)
+    return next((event for event in events if isinstance(event, Compaction)), None)
 
 
 def _check_text(text: object, what: str) -> None:

@@ -51,6 +51,7 @@ class SystemState:
         self.hints = HintEngine(hints)
         self.files_changed: set[str] = set()  # by the current run, as absolute paths
         self._permission_mode: Mode = "auto"
+        self._working_mode: Mode = "auto"
         self._start_blank()
 
     def _start_blank(self) -> None:
@@ -58,6 +59,7 @@ class SystemState:
         self.todos: list[Json] = []
         self.tool_calls: Counter[str] = Counter()
         self.files_read: dict[str, str] = {}  # real path: the version last seen
+        self.files_edited: dict[str, bool] = {}  # an ordered set, over the whole conversation
 
     @property
     def current_directory(self) -> str:
@@ -76,6 +78,12 @@ class SystemState:
     @permission_mode.setter
     def permission_mode(self, mode: Mode) -> None:
         self._permission_mode = mode
+        if mode != "plan":
+            self._working_mode = mode
+
+    def leave_plan_mode(self) -> None:
+        """Goes back to the mode that held before."""
+        self._permission_mode = self._working_mode
 
     def resolve(self, path: str) -> str:
         """An absolute path. A relative one follows the shell's directory."""
@@ -93,6 +101,7 @@ class SystemState:
     ) -> None:
         """Notes a finished call and the files that it changed. A failed result has `error`."""
         self.tool_calls[tool] += 1
+        self.files_edited |= dict.fromkeys(changed, True)
         self.hints.observe(self, tool, params, result, changed)
 
     def get_system_hint(self) -> str:
@@ -115,6 +124,7 @@ class SystemState:
             "todos": list(self.todos),
             "tool_calls": dict(self.tool_calls),
             "files_read": dict(self.files_read),
+            "files_edited": dict(self.files_edited),
         }
 
     def restore(self, saved: Json) -> None:
@@ -123,6 +133,7 @@ class SystemState:
         self.todos = list(saved.get("todos", []))
         self.tool_calls = Counter(saved.get("tool_calls", {}))
         self.files_read = dict(saved.get("files_read", {}))
+        self.files_edited = dict(saved.get("files_edited", {}))
 
     def close(self) -> None:
         """Ends the worker and every process that it started."""

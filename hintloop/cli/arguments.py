@@ -5,10 +5,12 @@ from argparse import ArgumentParser, ArgumentTypeError, Namespace, RawDescriptio
 from typing import Any
 
 from hintloop import __version__
+from hintloop.errors import ConfigError
 from hintloop.permissions.actions import MODES
 
 # Each is a module of this package, with `add_arguments(parser)` and `main(args)`.
 COMMANDS = {
+    "conversations": "list, export or delete saved conversations",
     "demo": "watch a scripted model mend a failing test; needs no key",
 }
 
@@ -52,6 +54,10 @@ def add_agent_flags(parser: ArgumentParser) -> None:
     project("--permission-mode", choices=MODES, help="default: auto")
     project("--trust", action="store_true", help="use this project's own settings and tools")
 
+    earlier = parser.add_argument_group("conversations").add_mutually_exclusive_group().add_argument
+    earlier("-c", "--continue", dest="latest", action="store_true", help="this project's latest")
+    earlier("--resume", metavar="ID", help="see `hintloop conversations`")
+
     limits = parser.add_argument_group("limits").add_argument
     limits("--max-iterations", type=_count, metavar="N", help="model requests in a run")
     limits("--max-cost", type=_amount, metavar="USD", help="of a run")
@@ -67,8 +73,17 @@ def agent_options(args: Namespace) -> dict[str, Any]:
         "permission_mode": args.permission_mode,
         "trust_project": args.trust or None,
         "max_cost": args.max_cost,
+        "resume": _latest(args.project_dir or ".") if args.latest else args.resume,
     }
     return {name: value for name, value in options.items() if value is not None}
+
+
+def _latest(project: str) -> str:
+    from hintloop import list_conversations
+
+    if not (found := list_conversations(project)):
+        raise ConfigError("This project has no conversation to continue.")
+    return found[0].id
 
 
 def _count(text: str) -> int:

@@ -5,8 +5,9 @@ from collections import deque
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from hintloop.conversation.history import checked, mended, unbound
+from hintloop.conversation.history import checked, mended, slimmed, unbound
 from hintloop.conversation.patches import merge
+from hintloop.conversation.size import content_tokens, history_tokens, prefix_tokens
 from hintloop.events import NO_USAGE, Usage
 from hintloop.messages import Json, Message, ToolSchema, calls_of
 
@@ -40,7 +41,7 @@ class Conversation:
         self.state: Json = {}  # a snapshot of SystemState
         self.usage = NO_USAGE
         self.request: list[str] = []  # the user's latest prompt, and what they added to it
-        self.measured = (0, 0)  # the provider counted this many tokens in that many messages
+        self.tokens = 0  # the provider's last count, and an estimate of what came after
         self.call_ids: set[str] = set()
         self.started: set[str] = set()  # calls that began and have no result
         self.approvals: dict[str, Json] = {}  # requests that wait, by call id
@@ -66,8 +67,7 @@ class Conversation:
                 self.header = record
             case "state":
                 self.request = record.get("request", self.request)
-                tokens, count = record.get("measured", self.measured)
-                self.measured = (int(tokens), int(count))
+                self.tokens = int(record.get("tokens", self.tokens))
             case other:
                 raise ValueError(f"unknown record {other!r}")
         if "state" in record:
@@ -75,13 +75,12 @@ class Conversation:
 
     def _add(self, message: Message, record: Json) -> None:
         self.messages.append(message)
+        self.tokens = int(record.get("tokens") or self.tokens + content_tokens(message["content"]))
         if message["role"] == "tool":
             self.started.discard(message["call_id"])
             self.approvals.pop(message["call_id"], None)
         elif message["role"] == "assistant":
             self.call_ids.update(call["id"] for call in calls_of(message["content"]))
-            if "tokens" in record:
-                self.measured = (int(record["tokens"]), len(self.messages))
         elif "request" in record:
             first = message["content"][0]
             text = first["text"] if first["type"] == "text" else ""
@@ -94,7 +93,7 @@ class Conversation:
             messages = self._travel(record["reason"], record["run"])
         elif "summary" in record:
             kept = messages[max(0, len(messages) - record["keep"]) :]
-            messages = [*map(checked, record["summary"]), *kept]
+            messages = [checked(record["summary"]), *slimmed(kept, record["clip"])]
         self.system = record.get("system", self.system)
         self.tools = record.get("tools", self.tools)
         self.model = record.get("model", self.model)
@@ -102,8 +101,7 @@ class Conversation:
             unbound(m, drop_images=record["reason"] == "image") for m in messages
         )
         self.call_ids = {call["id"] for m in self.messages for call in calls_of(m["content"])}
-        if record["reason"] != "tools":
-            self.measured = (0, 0)
+        self.tokens = prefix_tokens(self.system, self.tools) + history_tokens(self.messages)
 
     def _travel(self, direction: str, run_id: str) -> list[Message]:
         source = self.undoable if direction == "undo" else self.redoable

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import Any, cast
 
 from hintloop.messages import Block, CallBlock, Message, calls_of, text_block, tool_message
+from hintloop.text import shorten, to_json
 
 _ROLES = ("user", "assistant", "tool", "hint")
 _FIELDS: dict[str, dict[str, type]] = {
@@ -47,6 +48,26 @@ def unbound(message: Message, *, drop_images: bool = False) -> Message:
         elif block["type"] != "reasoning":
             content.append(cast(Block, {k: v for k, v in block.items() if k != "native"}))
     return {**message, "content": content}
+
+
+def slimmed(messages: Iterable[Message], clip: int | None) -> list[Message]:
+    """Without hints. With `clip`, also without tool images, and with long texts cut to it."""
+
+    def cut(text: str) -> str:
+        return shorten(text, clip) if clip else text
+
+    def slim(block: Block) -> Block:
+        if block["type"] == "image":
+            return text_block("[An image was removed to make room.]")
+        if block["type"] == "tool_call":
+            return {**block, "input": to_json(block["input"], cut)}
+        return {**block, "text": cut(block["text"])} if block["type"] == "text" else block
+
+    return [
+        {**m, "content": list(map(slim, m["content"]))} if clip and m["role"] != "user" else m
+        for m in map(unbound, messages)
+        if m["role"] != "hint"
+    ]
 
 
 def mended(messages: Iterable[Message]) -> list[Message]:

@@ -11,6 +11,18 @@ from hintloop.errors import ConfigError
 from hintloop.events import Usage
 from hintloop.messages import Json, text_block, text_of
 
+_CARRIED = (
+    "content",
+    "model",
+    "tools",
+    "state",
+    "usage",
+    "request",
+    "tokens",
+    "started",
+    "approvals",
+)
+
 
 def export(conversation: Conversation) -> list[Json]:
     """The messages, after a system message that carries all else that a resume restores."""
@@ -26,11 +38,19 @@ def export(conversation: Conversation) -> list[Json]:
         "state": conversation.state,
         "usage": counts(conversation.usage),
         "request": conversation.request,
-        "measured": list(conversation.measured),
+        "tokens": conversation.tokens,
         "started": sorted(conversation.started),
         "approvals": list(conversation.approvals.values()),
     }
     return deepcopy([system, *map(dict, conversation.messages)])
+
+
+def root_of(stored: Any) -> str | None:
+    """The project that an export came from."""
+    match stored:
+        case [{"root": str(root)}, *_]:
+            return root
+    return None
 
 
 def counts(usage: Usage) -> Json:
@@ -51,13 +71,15 @@ def to_records(stored: Sequence[Any]) -> Iterator[Json]:
             messages.append(checked(item))
         except ValueError as error:
             raise ConfigError(f"messages[{index}] cannot be used: {error}.") from None
+    if missing := [name for name in _CARRIED if system and name not in system]:
+        raise ConfigError(f"messages[0] lacks {missing[0]}. Store the list as it was given.")
     if system:
         prefix = {"system": text_of(system["content"]), "tools": system["tools"]}
         yield {"type": "reset", "reason": "start", "model": system["model"], **prefix}
     yield from ({"type": "message", "message": message} for message in messages)
     if system:
         yield {"type": "usage", "usage": system["usage"], "state": system["state"]}
-        yield {"type": "state", "request": system["request"], "measured": system["measured"]}
+        yield {"type": "state", "request": system["request"], "tokens": system["tokens"]}
         yield from ({"type": "started", "call_id": call_id} for call_id in system["started"])
         yield from ({"type": "approval", "request": request} for request in system["approvals"])
     if mended(messages) != messages:

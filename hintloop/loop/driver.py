@@ -4,7 +4,7 @@ import asyncio
 import contextvars
 import logging
 import os
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable
 from concurrent.futures import Future
 from pathlib import Path
 
@@ -19,6 +19,8 @@ from hintloop.runtime import Caller, current_token, in_thread, shared
 
 logger = logging.getLogger(__name__)
 
+Task = Callable[[TurnLoop], Awaitable[Ending]]
+
 _STATUS: dict[type[Event], Status] = {
     Done: "completed",
     MaxIterationsReached: "max_iterations",
@@ -32,15 +34,14 @@ class Driver:
         self,
         session: Session,
         caller: Caller,
-        prompt: str | None,
+        task: Task,
         max_iterations: int,
-        attachments: Sequence[str | os.PathLike[str]],
     ) -> None:
         self._loop, self._pid = shared.loop, os.getpid()
         self.channel = Channel(self._loop)
         self.finished: Future[RunResult] = Future()
         self.finished.set_running_or_notify_cancel()
-        self._session, self._prompt, self._attachments = session, prompt, attachments
+        self._session, self._task = session, task
         self._context = RunContext(session, self.channel, caller)
         self._turns = TurnLoop(session, self._context, max_iterations)
         self._work: asyncio.Task[Ending] | None = None
@@ -93,7 +94,7 @@ class Driver:
     async def _run(self) -> Ending:
         try:
             self._session.state.workspace.start()  # it loads while the SDK does
-            return await self._turns.run(self._prompt)
+            return await self._task(self._turns)
         except Exception as error:
             return self._failure(error)
 

@@ -150,7 +150,7 @@ def interrupted(session: Session, call: CallBlock, why: str) -> ToolResult:
 
 def record_result(session: Session, call: CallBlock, result: ToolResult) -> None:
     # A token is about four characters, so one result fills at most a quarter of the window.
-    limit = min(MAX_RESULT_CHARACTERS, session.models.main.context_window or MAX_RESULT_CHARACTERS)
+    limit = min(MAX_RESULT_CHARACTERS, session.context_window or MAX_RESULT_CHARACTERS)
     text = shorten(result.to_text(), limit)
     if (safe := defuse_tags(text)) != text:
         text = safe + _DEFUSED

@@ -32,10 +32,15 @@ class Session:
     instructions: str | None = None  # added to the system prompt
     steering: deque[str] = field(default_factory=deque)
     notices: list[str] = field(default_factory=list)  # for the next run to announce
+    overflowed_at: int | None = None  # tokens in the smallest request that was too large
 
     @property
     def conversation(self) -> Conversation:
         return self.journal.conversation
+
+    @property
+    def context_window(self) -> int | None:
+        return self.models.main.context_window or self.overflowed_at
 
     @property
     def last_role(self) -> str | None:
@@ -115,6 +120,7 @@ class Session:
         if tools != now.tools and not self._same_tools(tools):
             self.reset("tools", tools=tools)
         if model != now.model:
+            self.overflowed_at = None
             self.reset("model", model=model)
 
     def _same_tools(self, tools: list[ToolSchema]) -> bool:

@@ -1,5 +1,6 @@
 """Requests outside the conversation. They get no hint and no tools, and count towards the bill."""
 
+from hintloop.errors import ProviderError
 from hintloop.events import Event, Retry
 from hintloop.loop.context import RunContext
 from hintloop.messages import text_message, text_of
@@ -17,4 +18,6 @@ async def ask_small_model(context: RunContext, instructions: str, text: str) -> 
     )
     reply = await context.root.models.small.complete(request, only_retries, context.caller)
     await context.spend(reply.usage)
+    if reply.stop == "refusal":
+        raise ProviderError("The model refused.", "refusal")
     return text_of(reply.content)

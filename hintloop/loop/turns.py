@@ -17,7 +17,7 @@ from hintloop.events import (
     TextDelta,
     UserMessage,
 )
-from hintloop.loop import subagents
+from hintloop.loop import compaction, subagents
 from hintloop.loop.context import RunContext
 from hintloop.loop.executor import Executor
 from hintloop.loop.host import Assignment
@@ -65,6 +65,7 @@ class TurnLoop:
         session.state.hints.start_run()
         waiting = unanswered_calls(session.conversation.messages)
         if prompt is not None:
+            compaction.check_fits(session, [text_block(prompt), *attached])
             denied = self._executor.settle("the user sent a new message instead of approving")
             session.open(prompt)
             await session.align()
@@ -92,11 +93,7 @@ class TurnLoop:
 
     async def _reply(self) -> Reply:
         session = self.session
-        await session.align()
-        await self._hint()
-        reply = await session.models.main.complete(
-            session.request(), self._stream, self.context.caller, session.conversation.call_ids
-        )
+        reply = await self._request()
         self._streamed.clear()
         self.text = text_of(reply.content) or self.text
         if reply.stop != "refusal" and (text_of(reply.content) or calls_of(reply.content)):
@@ -108,11 +105,41 @@ class TurnLoop:
             raise ProviderError(f"The model refused. {text_of(reply.content)}".strip(), "refusal")
         return reply
 
+    async def _request(self) -> Reply:
+        """Sends the conversation, and again after each failure that changing it can mend."""
+        session, context, overflows = self.session, self.context, 0
+        await session.align()
+        await compaction.when_filling(session, context)
+        while True:
+            await self._hint()
+            context.check_budget()
+            try:
+                return await session.models.main.complete(
+                    session.request(), self._stream, context.caller, session.conversation.call_ids
+                )
+            except ProviderError as error:
+                if error.kind == "context" and overflows < compaction.OVERFLOW_ATTEMPTS:
+                    if not await compaction.after_overflow(session, context, overflows):
+                        raise
+                    overflows += 1
+                else:
+                    raise
+
+    async def compact(self) -> Done:
+        """The work of `CodingAgent.compact`, which keeps only the last round."""
+        session = self.session
+        session.state.budget.cost = 0.0
+        window = session.context_window or max(session.conversation.tokens, 100_000)
+        await compaction.compact(session, self.context, window, latest_tokens=0)
+        return Done("")
+
     async def _hint(self) -> None:
         session, state = self.session, self.session.state
         if session.last_role == "hint":  # its request got no reply, and goes again as it was
             await self._emit(SystemHint(text_of(session.conversation.messages[-1]["content"])))
             return
+        state.budget.context_tokens = session.conversation.tokens
+        state.budget.context_window = session.context_window
         hint = await state.hints.prepare(state, self.context.caller)
         state.hints.commit(hint)
         session.add(text_message("hint", hint.text))

@@ -1,0 +1,56 @@
+"""Lists, exports and deletes saved conversations."""
+
+import os
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from hintloop.conversation.journal import check_version
+from hintloop.conversation.markdown import to_markdown
+from hintloop.conversation.store import FileStore, Store
+
+
+@dataclass(frozen=True)
+class ConversationInfo:
+    id: str
+    title: str  # the start of the first prompt
+    root: str  # the project's folder
+    updated: datetime
+
+    def __getitem__(self, name: str) -> Any:
+        return self.to_dict()[name]
+
+    def to_dict(self) -> dict[str, str]:
+        return {**vars(self), "updated": self.updated.isoformat()}
+
+
+def list_conversations(
+    working_directory: str | os.PathLike[str] | None = None, *, store: Store | None = None
+) -> list[ConversationInfo]:
+    """The latest first, of one project or of all. Only each one's first record is read."""
+    root = working_directory and str(Path(working_directory).expanduser().resolve())
+    found = [
+        ConversationInfo(
+            header["id"],
+            str(header.get("title", "")),
+            str(header.get("root", "")),
+            datetime.fromtimestamp(updated, UTC),
+        )
+        for header, updated in (store or FileStore()).list()
+        if not root or header.get("root") == root
+    ]
+    return sorted(found, key=lambda info: (info.updated, info.id), reverse=True)
+
+
+def export_conversation(conversation_id: str, *, store: Store | None = None) -> str:
+    """The whole log as Markdown, with what compaction and undo took out of the history."""
+    records = [record or {} for record in (store or FileStore()).read(conversation_id)]
+    if records and isinstance(version := records[0].get("version"), int):
+        check_version(version, f"Conversation {conversation_id}")
+    return to_markdown(records)
+
+
+def delete_conversation(conversation_id: str, *, store: Store | None = None) -> None:
+    """Raises `ConversationError` if it is open or does not exist."""
+    (store or FileStore()).delete(conversation_id)
