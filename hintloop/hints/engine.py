@@ -1,20 +1,42 @@
 """Builds each hint from the state, and remembers what the model has been told."""
 
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
-from datetime import date
-from typing import TYPE_CHECKING
+import asyncio
+import logging
+import re
+from collections.abc import Callable, Collection, Iterable, Sequence
+from copy import deepcopy
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import PurePath
+from typing import TYPE_CHECKING, TypeVar
 
+from hintloop.errors import WorkspaceError
+from hintloop.hints import linter
+from hintloop.hints.embedded import HintSource, as_sources
+from hintloop.hints.ledger import Ledger
+from hintloop.hints.loops import LoopDetector
+from hintloop.hints.page import Page
+from hintloop.hints.sources import SOURCES
+from hintloop.hints.steps import as_step
+from hintloop.hints.survey import Survey, Surveyor
 from hintloop.messages import Json
-from hintloop.runtime import Caller, in_thread
-from hintloop.text import defuse_tags, one_line
+from hintloop.runtime import Caller, CancelToken, current_token, in_thread
+from hintloop.text import defuse_tags
 
 if TYPE_CHECKING:
     from hintloop.system_state import SystemState
 
-HintSource = Callable[["SystemState"], str | None]
+__all__ = ["Hint", "HintEngine", "HintSource"]
+
+logger = logging.getLogger(__name__)
+
+T = TypeVar("T")
 
 _SAME_TOOL = 3
+_SURVEY_SECONDS = 10  # the first may wait for the worker to start
+_LINT_SECONDS = 3
+_ASSIGNMENT = re.compile(r"""\b(\w+)=(?:"([^"]*)"|'([^']*)'|([^\s;&|]*))""")
+_HIDDEN_STATUS = "That check does not count: a pipe or another command hid its exit status."
 
 
 @dataclass(frozen=True)
@@ -22,57 +44,209 @@ class Hint:
     text: str
     warnings: list[str]
     stuck: str | None = None  # why the run must end instead of making the request
+    telling: Json = field(default_factory=dict, repr=False)
+    notes: int = field(default=0, repr=False)  # how many of those from `tell` it carries
 
 
 class HintEngine:
     def __init__(self, sources: Iterable[HintSource] = ()) -> None:
-        self._sources = tuple(sources)
-        self.verified: bool | None = None
-        self._introduced, self._last_tool, self._streak = False, "", 0
+        self._sources = as_sources(sources)
+        self._ledger = Ledger()
+        self._parent: HintEngine | None = None
+        self._start_blank()
+
+    def _start_blank(self) -> None:
+        self._told: Json = {}
+        self._turn = 0
+        self._notes: list[str] = []
+        self._typed: dict[str, str] = {}
+        self._just_edited: list[str] = []
+        self._jobs_running = False
+        self._surveyor, self._linter = Surveyor(), linter.Linter()
+        self.start_run()
+
+    def start_run(self) -> None:
+        self._loops = LoopDetector()
+        self._last_tool, self._streak = "", 0
+        self._told_hidden_status = False
+        self._told = {k: v for k, v in self._told.items() if k not in ("iterations", "cost")}
+        self._surveyor.look_at_all = True  # people edit between runs
+
+    def forget(self) -> None:
+        """Earlier hints have left the history, so the next gives the whole state."""
+        self._told, self._surveyor.look_at_all = {}, True
+        if not self._loops.repeating:  # or compaction would hide a loop that fills the context
+            self._loops = LoopDetector()  # since reading things again is now progress
+
+    def child(self) -> "HintEngine":
+        child = HintEngine(source.function for source in self._sources)
+        child._ledger, child._parent = self._ledger, self
+        return child
+
+    # What happened
+
+    @property
+    def verified(self) -> bool | None:
+        return self._ledger.verified
+
+    @property
+    def commands(self) -> Collection[str]:
+        """Configured commands, which count as real checks."""
+        return self._ledger.commands
+
+    @commands.setter
+    def commands(self, commands: Collection[str]) -> None:
+        self._ledger.commands = commands
+
+    def tell(self, text: str) -> None:
+        """Adds a note to the next hint that is sent, once."""
+        self._notes.append(text)
+
+    def note_check(self, command: str, passed: bool) -> None:
+        self._ledger.note_check(command, passed)
+
+    def note_change(self, paths: Collection[str]) -> None:
+        """For a change to the project that no call reports, such as an undo."""
+        self._ledger.note_change(paths)
+        self._surveyor.touched.update(paths)
+        if self._parent:
+            self._parent._surveyor.touched.update(paths)
+
+    def note_edit(self, path: str, before: bytes) -> None:
+        """An editing tool gives a file's old content, for the linter to compare with."""
+        self._just_edited.append(path)
+        self._linter.note_edit(path, before)
 
     def observe(
         self, state: "SystemState", tool: str, params: Json, result: Json, changed: Sequence[str]
     ) -> None:
         self._streak = self._streak + 1 if tool == self._last_tool else 1
         self._last_tool = tool
+        changed, self._just_edited = [*self._just_edited, *changed], []
+        # A sub-agent has noted its own changes, in their place among its checks.
+        if in_project := [] if tool == "Task" else _inside(state.root, changed):
+            self.note_change(in_project)
+        check = False
+        if tool == "Bash" and isinstance(command := params.get("command"), str):
+            check = self._observe_command(state, command, result, bool(in_project))
+        elif tool == "BashOutput":
+            self._ledger.note_job(str(params.get("bash_id")), result)
+        facts = {"check": check, "jobs_running": self._jobs_running}
+        self._loops.add(as_step(tool, params, result, changed, hide=state.secrets.hide, **facts))
 
-    def draft(self, state: "SystemState") -> Hint:
-        lines, warnings = [f"cwd: {state.current_directory}"], []
-        if not self._introduced:
-            machine = state.workspace.request("paths.describe")
-            tools = f"{state.shell.name}, Python {machine['python']}"
-            lines.append(f"{machine['system']}, {tools}, {date.today()}")
-        counts = ", ".join(f"{tool} {count}" for tool, count in state.tool_calls.items())
-        lines.append(f"calls: {counts or 'none'}")
-        lines += [f"todo ({t['status']}): {one_line(t['content'], 120)}" for t in state.open_todos]
-        if self._streak >= _SAME_TOOL:
-            lines.append(f"{self._last_tool} was called {self._streak} times in a row.")
-            warnings.append("same_tool")
-        lines += [line for source in self._sources if (line := source(state))]
-        body = defuse_tags(state.secrets.hide("\n".join(lines)))
-        return Hint(f"<system_hint>\n{body}\n</system_hint>", warnings)
+    def _observe_command(
+        self, state: "SystemState", command: str, result: Json, changed: bool
+    ) -> bool:
+        """Whether it ran a check."""
+        for name, *spellings in _ASSIGNMENT.findall(command[:2000]):
+            if state.shell.variables.get(name) == (value := "".join(spellings)):
+                self._typed[name] = value
+        if state.root not in command and not _inside(state.root, [state.current_directory]):
+            return False
+        check = self._ledger.note_command(command, result, changed=changed)
+        hidden = check and not check.conclusive and "exit_code" in result
+        if hidden and self.verified is None and not self._told_hidden_status:
+            self._told_hidden_status = True
+            self.tell(_HIDDEN_STATUS)
+        return check is not None
+
+    # What to say
 
     async def prepare(self, state: "SystemState", caller: Caller) -> Hint:
         """The hint for the next request. It counts as told only after `commit`."""
-        return await in_thread(self.draft, state)
+        look = partial(self._survey, state, _inside(state.root, self._linter.edited))
+        survey = await _within(_SURVEY_SECONDS, look, "the look at the workspace", state)
+        if survey and (outside := _inside(state.root, self._surveyor.accept(survey))):
+            self._ledger.note_change(outside)
+        findings = None
+        if survey and survey.linter:
+            lint = partial(self._linter.run, state, survey.linter)
+            findings = await _within(_LINT_SECONDS, lint, "the linter", state)
+        if survey:
+            self._jobs_running = any(j.status == "running" for j in (survey.jobs or {}).values())
+        extra = await asyncio.gather(*(source.ask(state, caller) for source in self._sources))
+        return self._compose(state, survey, findings or [], extra)
+
+    def draft(self, state: "SystemState") -> Hint:
+        """As `prepare`, but it blocks, changes nothing and runs no linter."""
+        try:
+            survey = self._survey(state, ())
+        except WorkspaceError as error:
+            logger.warning("The hint has no news of the workspace: %s", error)
+            survey = None
+        return self._compose(state, survey, [], [source.peek(state) for source in self._sources])
 
     def commit(self, hint: Hint) -> None:
-        self._introduced = True
+        self._told = self._told | hint.telling
+        self._turn += 1
+        del self._notes[: hint.notes]
+        self._linter.edited.clear()
+        self._loops.end_turn()
 
-    def start_run(self) -> None:
-        self._streak = 0
+    def _survey(self, state: "SystemState", edited: Collection[str]) -> Survey:
+        return self._surveyor.take(state, system="system" not in self._told, edited=edited)
 
-    def forget(self) -> None:
-        """Earlier hints have left the history, so the next gives the whole state."""
-        self._introduced = False
+    def _compose(
+        self, state: "SystemState", survey: Survey | None, findings: list[Json], extra: list[str]
+    ) -> Hint:
+        survey, hide = survey or self._surveyor.known(state), state.secrets.hide
+        page = Page(self._told, self._turn + 1, survey, self._ledger, self._typed, hide)
+        for source in SOURCES:
+            source(state, page)
+        linter.report(state, page, findings)
+        if self._streak >= _SAME_TOOL:
+            tool = page.quote(self._last_tool, 40)
+            page.say(f"note: {self._streak} {tool} calls in a row", "same_tool")
+        if loop := self._loops.warning:
+            advice = "Try something else, or say what blocks you."
+            threat = " If this goes on, the run is stopped." if self._loops.warned else ""
+            page.say(f"LOOP: {page.quote(loop, 400)} {advice}{threat}", "loop")
+        notes = list(self._notes)
+        body = defuse_tags(hide("\n".join(filter(None, [*page.lines, *extra, *notes]))))
+        if stuck := self._loops.stuck:
+            stuck = f"Stopped a loop that ignored its warnings. {page.quote(stuck, 400)}"
+        text = f"<system_hint>\n{body}\n</system_hint>"
+        return Hint(text, page.warnings, stuck, page.telling, len(notes))
 
-    def child(self) -> "HintEngine":
-        return HintEngine(self._sources)
+    # What a resumed conversation needs. Loops and streaks start anew with each run.
 
     def snapshot(self) -> Json:
-        return {"introduced": self._introduced, "tool": self._last_tool, "streak": self._streak}
+        return {
+            "told": {k: dict(v) if isinstance(v, dict) else v for k, v in self._told.items()},
+            "turn": self._turn,
+            "notes": list(self._notes),
+            "stale": dict(self._surveyor.stale),
+            "ledger": self._ledger.snapshot(),
+        }
 
     def restore(self, saved: Json) -> None:
-        self._introduced = saved.get("introduced", False)
-        self._last_tool = saved.get("tool", "")
-        self._streak = saved.get("streak", 0)
+        self._start_blank()
+        self._told, self._turn = deepcopy(saved.get("told", {})), saved.get("turn", 0)
+        self._notes = list(saved.get("notes", ()))
+        self._surveyor.stale = dict(saved.get("stale", {}))
+        self._ledger.restore(saved.get("ledger", {}))
+
+
+def _inside(root: str, paths: Iterable[str]) -> list[str]:
+    return [path for path in dict.fromkeys(paths) if PurePath(path).is_relative_to(root)]
+
+
+async def _within(
+    seconds: float, work: Callable[[], T], what: str, state: "SystemState"
+) -> T | None:
+    """None if it fails or is slow: a run goes on without a part of its hint."""
+    token = CancelToken()
+
+    def run() -> T:
+        current_token.set(token)
+        return work()
+
+    try:
+        async with asyncio.timeout(seconds):
+            return await in_thread(run)
+    except (TimeoutError, WorkspaceError) as error:
+        reason = state.secrets.hide(str(error)) or f"it took over {seconds} s"
+        logger.warning("Skipped %s: %s", what, reason)
+        return None
+    finally:
+        token.cancel()  # which ends whatever it started in the workspace

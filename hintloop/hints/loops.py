@@ -1,0 +1,143 @@
+"""Notices when calls stop making progress, and when the warnings about it are ignored."""
+
+from collections import deque
+from dataclasses import dataclass, field
+from itertools import islice
+
+_MEMORY = 64  # calls
+_ROUNDS = 3  # of one call or a short cycle, with nothing between
+_LONGEST_CYCLE = 4
+_REPEATS, _REPEAT_WINDOW = 5, 10
+_FAILURES, _FAILURES_TO_STOP = 4, 16
+_IDLE_TURNS, _IDLE_TURNS_TO_STOP = 8, 12
+_WARNINGS_TO_STOP = 3
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    """One finished call. `call` and `outcome` are digests, and `outcome` covers the call too."""
+
+    call: int
+    outcome: int
+    label: str
+    failed: bool = False
+    clean: bool = False  # a check that passed, or a command with nothing to say
+    changed: bool = False  # it changed a file
+    file: str = ""  # the one that it edited
+    waiting: bool = False  # for a job that is still running
+
+
+@dataclass
+class LoopDetector:
+    warning: str | None = None  # about the calls of the current turn
+    _steps: deque[Step] = field(default_factory=lambda: deque(maxlen=_MEMORY))
+    _outcomes: deque[int] = field(default_factory=lambda: deque(maxlen=4 * _MEMORY))
+    # The calls since the last one that showed something new, and their turns.
+    _repeated: dict[int, str] = field(default_factory=dict)
+    _come_round: bool = False
+    _idle_turns: int = 0
+    _ignored: int = 0
+    _news_this_turn: bool = False
+    _warned_turns: int = 0  # in the whole run
+    _hopeless: str | None = None
+
+    def add(self, step: Step) -> None:
+        if step.waiting or step.outcome not in self._outcomes:
+            self._repeated.clear()
+            self._news_this_turn, self._come_round = True, False
+            self._idle_turns = self._ignored = 0
+        else:
+            self._come_round = step.outcome in self._repeated
+            self._repeated[step.outcome] = step.label
+        self._steps.append(step)
+        self._outcomes.append(step.outcome)
+        if not step.waiting:
+            rules = (
+                self._same_failure,
+                self._back_and_forth,
+                self._cycle,
+                self._repeat,
+                self._idle,
+            )
+            self.warning = next(filter(None, (rule(step) for rule in rules)), self.warning)
+
+    def end_turn(self) -> None:
+        if self._repeated and not self._news_this_turn:
+            self._idle_turns += 1
+        if self.warning:
+            self._ignored += 1
+            self._warned_turns += 1
+        self.warning, self._hopeless, self._news_this_turn = None, None, False
+
+    @property
+    def warned(self) -> bool:
+        return self._warned_turns > 0
+
+    @property
+    def repeating(self) -> bool:
+        """Whether the latest turns have brought nothing new."""
+        return self._idle_turns > 0 or self.warning is not None
+
+    @property
+    def stuck(self) -> str | None:
+        """What repeated, once it has outlasted its warnings."""
+        long_idle = self._idle_turns + 1 >= _IDLE_TURNS_TO_STOP
+        if long_idle and self._come_round and self._ignored >= _WARNINGS_TO_STOP:
+            return self.warning
+        return self._hopeless if self._warned_turns >= _WARNINGS_TO_STOP else None
+
+    def _last(self, count: int) -> list[Step]:
+        """The latest first."""
+        return list(islice(reversed(self._steps), count))
+
+    def _cycle(self, step: Step) -> str | None:
+        for length in range(1, _LONGEST_CYCLE + 1):
+            steps = self._last(length * _ROUNDS)
+            outcomes = [earlier.outcome for earlier in steps if not earlier.waiting]
+            if len(outcomes) < length * _ROUNDS or outcomes[length:] != outcomes[:-length]:
+                continue
+            if length == 1:
+                return f"{step.label} keeps giving the same result."
+            labels = ", ".join(earlier.label for earlier in reversed(steps[:length]))
+            return f"These calls keep going round with the same results: {labels}."
+        return None
+
+    def _repeat(self, step: Step) -> str | None:
+        steps = self._last(_REPEAT_WINDOW)
+        count = sum(earlier.outcome == step.outcome for earlier in steps)
+        # A check that keeps passing while the work moves on is how work should go.
+        healthy = step.clean and any(earlier.changed for earlier in steps)
+        if count < _REPEATS or healthy or any(earlier.waiting for earlier in steps):
+            return None
+        return f"{step.label} gave the same result {count} times in {len(steps)} calls."
+
+    def _same_failure(self, step: Step) -> str | None:
+        if not step.failed:
+            return None
+        count, edited = 1, False
+        for earlier in islice(reversed(self._steps), 1, None):
+            if earlier.call != step.call:
+                edited = edited or earlier.changed
+            elif not earlier.failed:
+                break
+            elif earlier.outcome == step.outcome and edited:
+                count, edited = count + 1, False
+        if count < _FAILURES:
+            return None
+        warning = f"{step.label} has failed in the same way {count} times, despite your edits."
+        self._hopeless = warning if count >= _FAILURES_TO_STOP else None
+        return warning
+
+    def _back_and_forth(self, step: Step) -> str | None:
+        # Undoing an edit and making it again is how one shows that a test needs it. Twice is not.
+        edits = [e.call for e in self._steps if step.file and e.file == step.file][-4:]
+        if len(edits) == 4 and edits[:2] == edits[2:] and edits[0] != edits[1]:
+            return f"{step.label} keeps going back and forth between two versions."
+        return None
+
+    def _idle(self, step: Step) -> str | None:
+        if self._idle_turns + 1 < _IDLE_TURNS:
+            return None
+        labels = list(dict.fromkeys(self._repeated.values()))
+        named = ", ".join(labels[:_LONGEST_CYCLE]) + (", …" if labels[_LONGEST_CYCLE:] else "")
+        return f"The last {self._idle_turns + 1} turns only repeated earlier calls: {named}."

@@ -1,0 +1,65 @@
+"""A hint while it is being written, beside what earlier hints have already said."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from zlib import crc32
+
+from hintloop.hints.ledger import Ledger
+from hintloop.hints.survey import Survey
+from hintloop.messages import Json
+from hintloop.text import one_line, printable
+
+_LISTED = 8
+_LONGEST_PATH = 500
+
+
+def digest(text: str) -> int:
+    return crc32(text.encode("utf-8", "replace"))
+
+
+@dataclass
+class Page:
+    told: Json  # digests, by topic; never changed here
+    turn: int
+    survey: Survey
+    ledger: Ledger
+    typed: Mapping[str, str]  # shell variables whose values the model itself wrote
+    hide: Callable[[str], str]
+    lines: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    telling: Json = field(default_factory=dict)  # joins `told` if this hint is sent
+
+    def say(self, line: str, warning: str | None = None) -> None:
+        self.lines.append(line)
+        if warning and warning not in self.warnings:
+            self.warnings.append(warning)
+
+    def is_news(self, topic: str, value: object) -> bool:
+        self.telling[topic] = digest(str(value))
+        return bool(self.telling[topic] != self.told.get(topic))
+
+    def say_if_news(self, topic: str, line: str, warning: str | None = None) -> None:
+        if self.is_news(topic, line):
+            self.say(line, warning)
+
+    def changes(self, topic: str, items: Mapping[str, object]) -> tuple[list[str], list[str]]:
+        """The names of the items that are new or different, and of those that have gone."""
+        before = self.told.get(topic, {})
+        now = self.telling[topic] = {name: digest(str(value)) for name, value in items.items()}
+        return [n for n in now if now[n] != before.get(n)], [n for n in before if n not in now]
+
+    def quote(self, text: str, limit: int) -> str:
+        """Outside text, on one line. It is masked first, since a cut key would not be known."""
+        return printable(one_line(self.hide(text), limit))
+
+    def path(self, path: str) -> str:
+        """As `quote`, but with its spaces kept, so that it can be used."""
+        text = "\\n".join(printable(self.hide(path)).splitlines())
+        return text if len(text) <= _LONGEST_PATH else f"…{text[-_LONGEST_PATH:]}"
+
+
+def listing(items: Iterable[str], most: int = _LISTED, count: int | None = None) -> str:
+    """`count` is the number of items in all, where only the first few are given."""
+    shown = list(items)
+    rest = (len(shown) if count is None else count) - most
+    return ", ".join(shown[:most]) + (f" and {rest} more" if rest > 0 else "")

@@ -1,0 +1,79 @@
+"""What only the workspace knows, asked in one request."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import TYPE_CHECKING
+
+from hintloop.messages import Json
+
+if TYPE_CHECKING:
+    from hintloop.system_state import SystemState
+    from hintloop.workspace.shell import JobStatus
+
+_HOST_PATHS = "/@hintloop/"  # memory and skills, which no worker has
+_BATCH = 24  # files
+
+
+@dataclass(frozen=True)
+class Survey:
+    """None stands for what was not asked, or not answered."""
+
+    stale: Mapping[str, str]  # files that differ from the version last read, with that version
+    system: Json | None = None
+    branch: str | None = None  # empty outside a repository
+    jobs: Mapping[str, "JobStatus"] | None = None
+    linter: Json | None = None
+
+
+@dataclass
+class Surveyor:
+    """Chooses the files to look at, so that a hint costs the same however many have been read."""
+
+    stale: dict[str, str] = field(default_factory=dict)
+    touched: set[str] = field(default_factory=set)  # by the agent, since the last survey
+    look_at_all: bool = True
+    _position: int = 0
+
+    def known(self, state: "SystemState") -> Survey:
+        read = state.files_read
+        return Survey({path: seen for path, seen in self.stale.items() if read.get(path) == seen})
+
+    def take(self, state: "SystemState", *, system: bool, edited: Collection[str] = ()) -> Survey:
+        """Blocks, and changes nothing."""
+        stale = self.known(state).stale
+        versions = {
+            path: version
+            for path, version in self._due(dict(state.files_read)).items()
+            if path not in stale and not path.startswith(_HOST_PATHS)
+        }
+        answer = state.workspace.request(
+            "survey.look",
+            directory=state.current_directory,
+            versions=versions,
+            system=system,
+            edited=list(edited),
+            root=state.root,
+            search_path=state.shell.variables.get("PATH"),
+        )
+        found = {path: versions[path] for path in answer.pop("stale")}
+        return Survey({**stale, **found}, jobs=state.shell.job_statuses(), **answer)
+
+    def accept(self, survey: Survey) -> list[str]:
+        """Moves on, and gives the files that someone else has changed."""
+        new = (path for path, version in survey.stale.items() if self.stale.get(path) != version)
+        outside = [path for path in new if path not in self.touched]
+        self.stale, self.touched, self.look_at_all = dict(survey.stale), set(), False
+        self._position += _BATCH
+        return outside
+
+    def _due(self, read: dict[str, str]) -> dict[str, str]:
+        older = len(read) - _BATCH
+        if self.look_at_all or older <= _BATCH:
+            return read
+        start = self._position % older
+        paths = list(read)
+        in_turn = islice(paths[start:older] + paths[:_BATCH], _BATCH)
+        return {
+            path: read[path] for path in (*paths[older:], *in_turn, *read.keys() & self.touched)
+        }

@@ -1,0 +1,89 @@
+"""Answers all that a hint asks about the workspace, without starting a process."""
+
+from __future__ import annotations
+
+import os
+
+from . import files, paths
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+    from typing import Any
+
+    from .call import Call
+
+_BRANCHES = "ref: refs/heads/"
+_RUFF_TABLES = ("tool.ruff]", "tool.ruff.")
+
+
+def look(
+    call: Call,
+    directory: str,
+    versions: dict[str, str],
+    system: bool,
+    edited: list[str],
+    root: str,
+    search_path: str | None,
+) -> dict[str, Any]:
+    return {
+        "stale": files.changed(call, versions)["paths"],
+        "branch": _branch(directory),
+        "system": paths.describe(call) if system else None,
+        "linter": _linter(edited, root, search_path),
+    }
+
+
+def _branch(directory: str) -> str:
+    for folder in _upwards(directory):
+        git = os.path.join(folder, ".git")
+        if not os.path.exists(git):
+            continue
+        if (link := _text(git)).startswith("gitdir:"):  # a worktree or a submodule
+            git = os.path.join(folder, link[len("gitdir:") :].strip())
+        head = _text(os.path.join(git, "HEAD")).strip()
+        if head.startswith(_BRANCHES):
+            # A repository that keeps its references in tables has this placeholder.
+            return "" if head.endswith("/.invalid") else head[len(_BRANCHES) :]
+        is_commit = len(head) in (40, 64) and not head.strip("0123456789abcdef")
+        return f"detached at {head[:8]}" if is_commit else ""
+    return ""
+
+
+def _linter(edited: list[str], root: str, search_path: str | None) -> dict[str, Any] | None:
+    """The edited files that ruff is set up for, and the ways to run it, the project's own first."""
+    covered = [p for p in edited if any(map(_sets_up_ruff, _upwards(os.path.dirname(p))))]
+    if not covered:
+        return None
+    from shutil import which
+
+    scripts = "Scripts" if os.name == "nt" else "bin"
+    own = [which("ruff", path=os.path.join(root, name, scripts)) for name in (".venv", "venv")]
+    programs = [program for program in own if program]
+    if which("ruff", path=search_path):
+        programs.append("ruff")
+    return {"paths": covered, "programs": programs} if programs else None
+
+
+def _sets_up_ruff(folder: str) -> bool:
+    if any(os.path.isfile(os.path.join(folder, name)) for name in ("ruff.toml", ".ruff.toml")):
+        return True
+    lines = _text(os.path.join(folder, "pyproject.toml")).splitlines()
+    return any(line.replace(" ", "").lstrip("\t[").startswith(_RUFF_TABLES) for line in lines)
+
+
+def _upwards(folder: str) -> Iterator[str]:
+    yield folder
+    while (parent := os.path.dirname(folder)) != folder:
+        yield (folder := parent)
+
+
+def _text(path: str) -> str:
+    """The start of a regular file, or nothing."""
+    try:
+        if os.path.isfile(path):
+            with open(path, "rb") as file:
+                return file.read(256 * 1024).decode("utf-8-sig", "replace")
+    except OSError:
+        pass
+    return ""
