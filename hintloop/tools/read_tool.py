@@ -1,6 +1,7 @@
 from hintloop.messages import Json
 from hintloop.permissions.actions import Action
 from hintloop.tools.base import BaseTool
+from hintloop.tools.files.reading import Reader
 from hintloop.tools.result import ToolResult
 
 
@@ -12,12 +13,8 @@ class ReadTool(BaseTool):
         return Action("read", self.state.resolve(params["file_path"]))
 
     def _execute_impl(self, params: Json) -> ToolResult:
-        file = self.workspace.request("files.read", path=self.action(params).target)
-        self.state.files_read[file["path"]] = file["version"]
-        first = int(params.get("offset") or 1)
-        lines = file["data"].splitlines()[first - 1 :][: int(params.get("limit", 2000))]
-        content = "\n".join(
-            f"{number}\t{line.decode('utf-8', 'replace')}"
-            for number, line in enumerate(lines, first)
-        )
-        return ToolResult(True, {"content": content}, text=content)
+        path = self.action(params).target
+        reader = Reader(self.state, self.workspace, path, params.get("offset"), params.get("limit"))
+        result = reader.outline() if params.get("outline") else reader.read()
+        self.state.files_read.update(reader.seen)
+        return result

@@ -1,9 +1,29 @@
 from hintloop.messages import Json
-from hintloop.tools.editing import EditingTool
+from hintloop.tools.files.editing import Draft, EditingTool
+from hintloop.tools.files.encoding import checked_text
+from hintloop.tools.files.line_ends import end_near, plain, with_ends_of
 
 
 class WriteTool(EditingTool):
     name = "Write"
 
-    def change(self, before: str | None, params: Json) -> str:
-        return str(params["content"])
+    def change(self, draft: Draft, params: Json) -> None:
+        old, new = draft.text, checked_text(params["content"])
+        if draft.encoding.mark:
+            new = new.removeprefix("\ufeff")
+        kept = _with_final_newline_of(old, new)
+        draft.text = with_ends_of(old, kept, end_near(old, len(old)))
+        if kept != new:
+            how = "with" if old.endswith("\n") else "without"
+            draft.notes.append(f"It still ends {how} a newline.")
+        if draft.text != kept:
+            draft.notes.append("Its CRLF line ends were kept.")
+
+
+def _with_final_newline_of(old: str, new: str) -> str:
+    """Read does not show the last line's end, so it stays if the change is in other lines."""
+    was, now = (plain(text).removesuffix("\n") for text in (old, new))
+    last = now.rpartition("\n")[2]
+    if "\r\n" in new or was == now or not last or last != was.rpartition("\n")[2]:
+        return new
+    return now + "\n" * old.endswith("\n")

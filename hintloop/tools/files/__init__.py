@@ -1,0 +1,1 @@
+"""What Read, Write, Edit, MultiEdit and NotebookEdit are built from."""

@@ -1,0 +1,36 @@
+"""Files that the user sends along with a prompt."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from hintloop.errors import ConfigError, ToolError
+from hintloop.messages import Block, text_block
+from hintloop.system_state import SystemState
+from hintloop.text import defuse_tags
+from hintloop.tools.files.reading import Reader
+
+MAX_ATTACHMENTS = 20
+
+
+def attach(state: SystemState, paths: Sequence[str | os.PathLike[str]]) -> list[Block]:
+    """Each file as Read would show it. Blocks. Relative paths start at the project's root."""
+    if isinstance(paths, str | bytes | os.PathLike):
+        raise ConfigError(f"attachments is a list of paths, such as [{os.fspath(paths)!r}].")
+    if len(paths) > MAX_ATTACHMENTS:
+        raise ConfigError(f"A prompt takes {MAX_ATTACHMENTS} attachments, not {len(paths)}.")
+    blocks: list[Block] = []
+    seen: dict[str, str] = {}
+    for given in paths:
+        if not isinstance(given, str | os.PathLike):
+            raise ConfigError(f"An attachment is a path, not {type(given).__name__}.")
+        reader = Reader(state, state.workspace, str(Path(state.root, os.path.expanduser(given))))
+        try:
+            result = reader.read()
+        except ToolError as error:
+            raise ConfigError(state.secrets.hide(f"Cannot attach a file: {error}")) from None
+        text = f"Attached file {result.data['path']}:\n{result.text}"
+        blocks += [text_block(defuse_tags(state.secrets.hide(text))), *result.images]
+        seen |= reader.seen
+    state.files_read.update(seen)  # only now, since after a failure the model sees none of them
+    return blocks

@@ -1,0 +1,157 @@
+"""The steps that every change to a file takes: load, check, change, check again, save."""
+
+from abc import abstractmethod
+from dataclasses import dataclass, field
+
+from hintloop.errors import ToolError, WorkspaceError
+from hintloop.messages import Json
+from hintloop.permissions.actions import Action
+from hintloop.text import shorten
+from hintloop.tools.base import BaseTool
+from hintloop.tools.files.diffs import Diff, compare
+from hintloop.tools.files.encoding import STAND_IN, UNDECODED, Encoding, checked_text, decode
+from hintloop.tools.files.pages import CUT
+from hintloop.tools.files.replacing import replace
+from hintloop.tools.files.syntax import new_syntax_error
+from hintloop.tools.result import ToolResult
+from hintloop.workspace.worker.files import ABSENT, MAX_BYTES
+from hintloop.workspace.worker.lines import SNIFFED
+
+MAX_DIFF_CHARACTERS = 200_000  # in a result; an approval shows all of it
+_MOST_PLACES = 8
+
+
+@dataclass
+class Draft:
+    """A file on its way to a new text. Nothing is saved until the whole change is good."""
+
+    name: str
+    before: str | None = None  # None if there is no file yet
+    encoding: Encoding = field(default_factory=Encoding)
+    version: str = ABSENT
+    text: str = ""
+    notes: list[str] = field(default_factory=list)  # for the model
+    data: Json = field(default_factory=dict)  # for programs
+
+
+class EditingTool(BaseTool):
+    path_field = "file_path"
+
+    @abstractmethod
+    def change(self, draft: Draft, params: Json) -> None:
+        """Sets `draft.text`, which starts as the file's text."""
+
+    def action(self, params: Json) -> Action:
+        return Action("edit", self.state.resolve(params[self.path_field]))
+
+    def preview(self, params: Json) -> str:
+        return self._diff(self._draft(params)).text
+
+    def _execute_impl(self, params: Json) -> ToolResult:
+        draft, path = self._draft(params), self.action(params).target
+        diff = self._diff(draft)
+        data = {"path": draft.name, "diff": shorten(diff.text, MAX_DIFF_CHARACTERS), **draft.data}
+        data |= {"created": draft.before is None, "added": diff.added, "removed": diff.removed}
+        if fault := new_syntax_error(path, draft.before, draft.text):
+            data["syntax_error"] = fault
+            draft.notes.append(f"Warning: it was saved with a {fault}.")
+        if draft.text != draft.before:
+            self._save(path, draft)
+        return ToolResult(True, data, text="\n".join([self.summary(draft, diff), *draft.notes]))
+
+    def summary(self, draft: Draft, diff: Diff) -> str:
+        if draft.before is None:
+            return f"Created {draft.name} (+{diff.added})."
+        if draft.text == draft.before:
+            return f"{draft.name} already has this text, so it was left as it is."
+        places = ", ".join(map(str, diff.places[:_MOST_PLACES]))
+        more = ", …" if len(diff.places) > _MOST_PLACES else ""
+        where = f" at line {places}{more}" if places else ""
+        return f"Changed {draft.name}{where} (+{diff.added} -{diff.removed})."
+
+    def _draft(self, params: Json) -> Draft:
+        if params[self.path_field].endswith("/"):
+            raise ToolError(f"{params[self.path_field]} names a folder. Give the path of a file.")
+        draft = self._load(self.action(params).target)
+        self.change(draft, params)
+        self._check_stand_ins(draft)
+        return draft
+
+    def _load(self, path: str) -> Draft:
+        name = self.state.display(path)
+        try:
+            file = self.workspace.request("files.read", path=path)
+        except WorkspaceError as error:
+            if error.code == "too_large":
+                raise ToolError(f"{error} Change it with Bash.") from None
+            if error.code != "ENOENT":
+                raise
+            return Draft(name)
+        text, encoding = decode(file["data"], name)
+        seen = self.state.files_read.get(file["path"])
+        if seen != file["version"]:
+            if "\0" in text[:SNIFFED]:
+                raise ToolError(f"{name} is a binary file. Change or remove it with Bash.")
+            if seen:
+                raise ToolError(f"{name} has changed since you read it. Read it again first.")
+            raise ToolError(f"{name} exists, and you have not read it. Read it first.")
+        return Draft(name, text, encoding, file["version"], text)
+
+    def _check_stand_ins(self, draft: Draft) -> None:
+        """Refuses to save what Read showed in the place of the real content."""
+        before, after = draft.before or "", draft.text
+        if mask := self.state.secrets.added_mask(before, after):
+            raise ToolError(f"{mask} stands for a secret. Edit around it, and leave it in place.")
+        if len(CUT.findall(after)) > len(CUT.findall(before)) and draft.before:
+            raise ToolError("The new text holds a line that Read cut short. Edit around that line.")
+        if not UNDECODED.search(before):
+            return
+        if after.count(STAND_IN) > before.count(STAND_IN):
+            raise ToolError(
+                f"In {draft.name}, {STAND_IN} stands for bytes that are not UTF-8, and saving it "
+                "would destroy them. Use Edit on the text around them."
+            )
+        if _wide_characters(after) > _wide_characters(before) and UNDECODED.search(after):
+            draft.notes.append("Warning: the file is not UTF-8, but your new text was saved so.")
+
+    def _diff(self, draft: Draft) -> Diff:
+        diff = compare(draft.before, draft.text, draft.name)
+        return Diff(self.state.secrets.hide(diff.text), diff.added, diff.removed, diff.places)
+
+    def _save(self, path: str, draft: Draft) -> None:
+        data = draft.encoding.encode(draft.text)
+        if len(data) > MAX_BYTES:
+            raise ToolError(f"{draft.name} would be over {MAX_BYTES >> 20} MB. Make it with Bash.")
+        file = self.workspace.request("files.write", path=path, data=data, version=draft.version)
+        self.state.files_read[file["path"]] = file["version"]
+        self.state.files_changed.add(file["path"])
+
+    def apply_edit(self, draft: Draft, edit: Json) -> None:
+        """One replacement, as Edit and MultiEdit take it."""
+        old, new = edit["old_string"], checked_text(edit["new_string"])
+        if not old and not draft.text:
+            draft.text = new
+            return
+        if draft.before is None and not draft.text:
+            raise ToolError(f"{draft.name} does not exist. Check the path, or use Write.")
+        every, hide = edit.get("replace_all", False), self.state.secrets.hide
+        done = replace(draft.text, old, new, every=every, hide=hide)
+        draft.text = done.text
+        draft.data["replacements"] = draft.data.get("replacements", 0) + done.count
+        if done.count > 1:
+            draft.notes.append(f"Replaced {done.count} matches.")
+        if done.loosely:
+            draft.notes.append(
+                "old_string matched only with other indentation or trailing blanks. "
+                "new_string was indented to fit."
+            )
+
+
+def require_change(draft: Draft) -> None:
+    if draft.text == draft.before:
+        raise ToolError(f"This would leave {draft.name} exactly as it is.")
+
+
+def _wide_characters(text: str) -> int:
+    """How many take more than one byte in UTF-8."""
+    return len(text.encode("utf-8", "ignore").decode()) - len(text.encode("ascii", "ignore"))

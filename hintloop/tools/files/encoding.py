@@ -1,0 +1,49 @@
+"""Turns a file's bytes into text and back without changing one."""
+
+import re
+from dataclasses import dataclass
+
+from hintloop.errors import ToolError
+from hintloop.workspace.worker.marks import split_mark
+
+UNDECODED = re.compile("[\udc80-\udcff]")  # how surrogateescape holds a byte that is not UTF-8
+STAND_IN = "\ufffd"  # how such a byte is shown
+
+
+@dataclass(frozen=True)
+class Encoding:
+    mark: bytes = b""
+    codec: str = "utf-8"
+
+    @property
+    def _errors(self) -> str:
+        return "surrogateescape" if self.codec == "utf-8" else "surrogatepass"
+
+    def decode(self, data: bytes, name: str) -> str:
+        try:
+            return data[len(self.mark) :].decode(self.codec, self._errors)
+        except UnicodeDecodeError as error:
+            raise ToolError(
+                f"{name} is marked as {self.codec.upper()}, but is something else at byte "
+                f"{error.start + len(self.mark)}. Repair it with Bash first."
+            ) from None
+
+    def encode(self, text: str) -> bytes:
+        return self.mark + text.encode(self.codec, self._errors)
+
+
+def decode(data: bytes, name: str) -> tuple[str, Encoding]:
+    encoding = Encoding(*split_mark(data))
+    return encoding.decode(data, name), encoding
+
+
+def checked_text(text: str) -> str:
+    """The text, if a file can hold it."""
+    try:
+        text.encode("utf-8", "surrogateescape")
+    except UnicodeEncodeError as error:
+        raise ToolError(
+            f"The new text holds U+{ord(text[error.start]):04X}, which is half of a character. "
+            "Send the whole character."
+        ) from None
+    return text
