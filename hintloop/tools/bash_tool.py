@@ -1,8 +1,11 @@
 from hintloop.messages import Json
 from hintloop.permissions.actions import Action
-from hintloop.text import shorten
 from hintloop.tools.base import BaseTool
+from hintloop.tools.command_results import with_notes
 from hintloop.tools.result import ToolResult
+from hintloop.workspace.shell import Outcome
+
+PATIENCE_SECONDS = 120.0  # after which a command with no timeout becomes a job
 
 
 class BashTool(BaseTool):
@@ -12,10 +15,39 @@ class BashTool(BaseTool):
         return Action("command", params["command"], params.get("unsandboxed", False))
 
     def _execute_impl(self, params: Json) -> ToolResult:
-        timeout = params.get("timeout", 120_000) / 1000
-        ran = self.state.shell.run(self.workspace, params["command"], timeout)
-        output, code = shorten(ran["output"], 30_000), ran["exit_code"]
-        if ran["timed_out"]:
-            return ToolResult(False, {"output": output}, f"Timed out after {timeout:g} s.", output)
-        text = f"{output}\n[exit code {code}]" if code else output
-        return ToolResult(True, {"output": output, "exit_code": code}, text=text)
+        timeout = params["timeout"] / 1000 if "timeout" in params else None
+        usual = None if timeout else PATIENCE_SECONDS
+        patience = 0 if params.get("run_in_background") else usual
+        ran = self.state.shell.run(
+            self.workspace, params["command"], timeout, patience=patience, on_output=self.progress
+        )
+        data: Json = {"output": ran.output}
+        if ran.output_file:
+            data["output_file"] = ran.output_file
+        if ran.job_id:
+            data["background_job_id"] = ran.job_id
+            return with_notes(data, [_job_note(ran.job_id, patience, timeout)])
+        if ran.exit_code is None:
+            return _stopped(ran, data, timeout)
+        data["exit_code"] = ran.exit_code
+        if not ran.exit_code:
+            return with_notes(data, ran.notes)
+        notes = [*ran.notes, self.workspace.explain_failure(ran.output)]
+        return with_notes(data, notes, f"exit code {ran.exit_code}")
+
+
+def _job_note(job_id: str, patience: float | None, timeout: float | None) -> str:
+    how = f"Still running after {patience:g} s, so it goes on" if patience else "Started"
+    limit = f", for at most {timeout:g} s" if timeout else ""
+    return f"{how} in the background as {job_id}{limit}. BashOutput reads it, and KillBash ends it."
+
+
+def _stopped(ran: Outcome, data: Json, timeout: float | None) -> ToolResult:
+    if ran.timed_out:
+        data["timed_out"] = True
+        error = f"Timed out after {timeout:g} s. Raise the timeout, or use run_in_background."
+    elif ran.cancelled:
+        error = "Cancelled. The command was stopped part of the way through."
+    else:
+        error = "The command would not end when it was killed, and may still be running."
+    return with_notes(data, ran.notes, error=error)

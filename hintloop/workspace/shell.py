@@ -1,71 +1,147 @@
-"""The shell as the model sees it: one directory and one set of variables, kept between calls."""
+"""The shell as the model sees it: one directory and one set of variables, kept between calls.
 
+Each command gets a new process. The state lives here, so it outlasts a worker and can be logged.
+"""
+
+import threading
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from hintloop.errors import ToolError, WorkspaceError
 from hintloop.messages import Json
 from hintloop.workspace.client import Workspace
+from hintloop.workspace.jobs import Jobs, JobStatus, join_output
+
+_MASK = "[hidden:"
 
 
 @dataclass(frozen=True)
 class Outcome:
-    """How a command ended. `exit_code` is None if it was stopped."""
+    """Where a command stands. `exit_code` is None if it was stopped, or is now a job."""
 
     output: str
     exit_code: int | None
     timed_out: bool = False
-
-
-@dataclass(frozen=True)
-class JobStatus:
-    command: str
-    status: str  # running, exited, killed, or lost with its worker
-    exit_code: int | None = None
-
-    def __str__(self) -> str:
-        return f"exited with code {self.exit_code}" if self.status == "exited" else self.status
+    cancelled: bool = False
+    job_id: str | None = None
+    output_file: str | None = None  # if `output` has only the two ends
+    notes: Sequence[str] = ()
 
 
 class Shell:
-    name = "bash"
-
-    def __init__(self, directory: str) -> None:
+    def __init__(self, directory: str, jobs: Jobs | None = None) -> None:
         self.directory = directory
         self.variables: dict[str, str] = {}  # exported by commands
+        self.definitions: dict[str, str] = {}  # such as "function f" or "alias a": its code
+        self.removed: list[str] = []  # such as "env HOME": what a new shell has and this one lacks
+        self.jobs = jobs or Jobs()
+        self._lock = threading.Lock()
 
-    def run(self, workspace: Workspace, command: str, timeout: float) -> Json:
-        result = workspace.request(
+    def run(
+        self,
+        workspace: Workspace,
+        command: str,
+        timeout: float | None = None,
+        *,
+        patience: float | None = None,
+        on_output: Callable[[str], None] | None = None,
+    ) -> Outcome:
+        """Runs a command. It is killed after `timeout` seconds, and is a job after `patience`."""
+        before = self._state()
+        reply = workspace.request(
             "commands.run",
+            (lambda body: on_output(body["text"])) if on_output else None,
             command=command,
-            directory=self.directory,
-            variables=self.variables,
+            state=before,
+            scratch=workspace.scratch,
             timeout=timeout,
+            patience=patience,
         )
-        self.directory, self.variables = result.pop("directory"), result.pop("variables")
-        return result
+        with self._lock:  # only what changed, since read-only commands may run side by side
+            for part, value in reply.get("state", {}).items():
+                if part in before and value != before[part]:
+                    setattr(self, part, value)
+        if reply["status"] == "not started":
+            raise ToolError(
+                f"The command did not run, since {before['directory']} is gone. "
+                f"The shell is now in {self.directory}. Send it again if it is right there."
+            )
+        job_id = self.jobs.add(workspace, reply["job"], command) if "job" in reply else None
+        return _outcome(reply, job_id)
 
     def run_helper(
-        self, workspace: Workspace, command: str, timeout: float, directory: str | None = None
+        self,
+        workspace: Workspace,
+        command: str | Sequence[str],
+        timeout: float,
+        directory: str | None = None,
     ) -> Outcome:
-        """Runs a command with the shell's variables, and keeps nothing that it changes."""
-        helper = self.child()
-        helper.directory = directory or self.directory
-        ran = helper.run(workspace, command, timeout)
-        code = None if ran["timed_out"] else ran["exit_code"]
-        return Outcome(ran["output"], code, ran["timed_out"])
+        """Runs shell text, or a program and its arguments, and keeps nothing that it changes."""
+        state = self._state() | {"directory": directory or self.directory}
+        reply = workspace.request(
+            "commands.run",
+            command=command if isinstance(command, str) else list(command),
+            state=state,
+            scratch=workspace.scratch,
+            timeout=timeout,
+            keep_state=False,
+        )
+        if reply["status"] == "not started":
+            raise WorkspaceError(f"{state['directory']} is gone.", "ENOENT")
+        if reply["status"] == "cancelled":
+            raise WorkspaceError("Cancelled.", "cancelled")
+        return _outcome(reply)
 
     def job_statuses(self) -> dict[str, JobStatus]:
         """Every background job, by id. It asks a worker only if one may still be running."""
-        return {}
+        return self.jobs.statuses()
 
     def child(self) -> "Shell":
-        """A sub-agent's shell, which starts where this one is and then goes its own way."""
-        child = Shell(self.directory)
-        child.restore(self.snapshot())
+        """A sub-agent's shell, which starts where this one is and goes its own way.
+
+        The jobs are shared, so that a parent can see and end what its sub-agent left running.
+        """
+        child = Shell(self.directory, self.jobs)
+        vars(child).update(self._state())
         return child
 
+    def _state(self) -> Json:
+        with self._lock:
+            return {
+                "directory": self.directory,
+                "variables": dict(self.variables),
+                "definitions": dict(self.definitions),
+                "removed": list(self.removed),
+            }
+
     def snapshot(self) -> Json:
-        return {"directory": self.directory, "variables": dict(self.variables)}
+        saved = self._state() | {"jobs_started": self.jobs.started}
+        return {part: value for part, value in saved.items() if value}
 
     def restore(self, saved: Json) -> None:
-        self.directory = saved.get("directory", self.directory)
-        self.variables = dict(saved.get("variables", {}))
+        """Takes a snapshot's state. Live jobs go on, and no job's id is used again."""
+        with self._lock:
+            self.directory = saved.get("directory", self.directory)
+            self.variables = _unmasked(saved.get("variables", {}), self.variables)
+            self.definitions = _unmasked(saved.get("definitions", {}), self.definitions)
+            self.removed = list(saved.get("removed", []))
+        self.jobs.started = max(self.jobs.started, saved.get("jobs_started", 0))
+
+
+def _unmasked(saved: dict[str, str], live: dict[str, str]) -> dict[str, str]:
+    # A log holds a mask in a secret's place, and no value is better than that one.
+    kept = {key: live.get(key) if _MASK in value else value for key, value in saved.items()}
+    return {key: value for key, value in kept.items() if value is not None}
+
+
+def _outcome(reply: Json, job_id: str | None = None) -> Outcome:
+    output = reply["output"]
+    return Outcome(
+        join_output(output) if output else "",
+        reply.get("exit_code"),
+        timed_out=reply["status"] == "timed out",
+        cancelled=reply["status"] == "cancelled",
+        job_id=job_id,
+        output_file=output["path"] if output and output["missing"] else None,
+        notes=reply.get("notes", ()),
+    )

@@ -3,60 +3,149 @@
 from __future__ import annotations
 
 import os
-import signal
-import subprocess
-import tempfile
+import threading
+import time
 from contextlib import suppress
-from pathlib import Path
+from functools import cache
+
+from . import system
+from .call import Call, Refusal, at_exit
+from .output import SHOWN_BYTES, UNREAD_BYTES, Output
+from .process import Process
+from .shells import MAX_VALUE, Shell, blank
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-    from .call import Call
+# Seconds between asking a command to end and killing it. Git, for one, removes its lock files.
+_GRACE, _EXIT_GRACE, _CANCEL_GRACE = 1.0, 0.3, 0.02
+_LIVE_SECONDS = 0.05
+_START_SECONDS = 30.0
 
-_WRAPPER = """
-__state=$1 __command=$2
-trap 'printf "%s\\0" "$PWD" >"$__state"
-for __name in $(compgen -e); do printf "%s\\0" "$__name=${!__name}"; done >>"$__state"' EXIT
-set --
-eval "$__command"
-"""
-_OWN = ("_", "PWD", "OLDPWD", "SHLVL")
+_jobs: dict[str, Process] = {}
+_shell = cache(Shell)
+
+system.prepare()
+at_exit.append(lambda: system.end_all(_EXIT_GRACE))
 
 
 def run(
-    call: Call, command: str, directory: str, variables: dict[str, str], timeout: float
+    call: Call,
+    command: str | list[str],
+    state: dict[str, Any],
+    scratch: str,
+    timeout: float | None = None,
+    patience: float | None = None,
+    keep_state: bool = True,
 ) -> dict[str, Any]:
-    with tempfile.TemporaryDirectory() as folder, open(Path(folder, "out"), "w+b") as output:
-        state = Path(folder, "state")
-        process = subprocess.Popen(
-            ["bash", "-c", _WRAPPER, "bash", str(state), command],
-            cwd=directory,
-            env={**os.environ, **variables},
-            stdout=output,
-            stderr=output,
-            start_new_session=True,
-        )
+    """Runs a command. It is killed after `timeout` seconds, and is a job after `patience`."""
+    directory = state["directory"]
+    if (nearest := _nearest_folder(directory)) != directory:
+        # In any other folder, a command such as `rm -r *` would mean something else.
+        return {"status": "not started", "state": {**state, "directory": nearest}}
+    with suppress(OSError):  # a command may have cleared the temporary folder
+        os.mkdir(scratch, 0o700)
+    name = os.path.join(scratch, os.urandom(6).hex())
+    if patience == 0:
+        return _make_job(_start(command, state, name, False), timeout)
+    if keep_state and not _shell().base:
+        _learn_base(call, directory, name)
+    process = _start(command, state, name, keep_state)
+    if not _follow(call, process, patience or timeout, live=keep_state):
+        if patience:
+            return {**_make_job(process, timeout), "output": process.output.take()}
+        process.stop("timed out", _GRACE)
+    process.output.close()
+    if keep_state and (text := process.output.take_live()):
+        call.progress(text=text)
+    status, whole = process.status(), _shell().collect(f"{name}.state")
+    after = _next_state(state, whole if status["status"] == "exited" else None)
+    return {**status, **after, "output": process.output.take()}
 
-        def kill() -> None:
-            with suppress(ProcessLookupError):
-                os.killpg(process.pid, signal.SIGKILL)
 
-        call.on_cancel(kill)
-        with suppress(subprocess.TimeoutExpired):
-            process.wait(timeout)
-        timed_out = process.returncode is None
-        kill()
-        if state.exists():
-            directory, *pairs = os.fsdecode(state.read_bytes()).split("\0")[:-1]
-            exported = dict(pair.split("=", 1) for pair in pairs)
-            variables = {k: v for k, v in exported.items() if os.getenv(k) != v and k not in _OWN}
-        output.seek(0)
-        return {
-            "output": output.read().decode("utf-8", "replace"),
-            "exit_code": process.wait(),
-            "timed_out": timed_out,
-            "directory": directory,
-            "variables": variables,
-        }
+def _start(command: str | list[str], state: dict[str, Any], name: str, keep_state: bool) -> Process:
+    shell = _shell()
+    script = shell.script(state, command, f"{name}.state" if keep_state else "")
+    return Process(shell.argv, state["directory"], shell.env, script, Output(f"{name}.log"))
+
+
+def _learn_base(call: Call, directory: str, name: str) -> None:
+    """Runs an empty command, to see what a shell starts with."""
+    process = _start("", blank(directory), name, True)
+    if not _follow(call, process, _START_SECONDS, live=False):
+        process.stop("timed out", _CANCEL_GRACE)
+    process.output.close()
+    base = _shell().collect(f"{name}.state")
+    if call.cancelled:
+        raise Refusal("Cancelled before it started.", "cancelled")
+    _shell().base = _shell().base or base
+
+
+def _follow(call: Call, process: Process, seconds: float | None, live: bool) -> bool:
+    """Waits for the command's end, which a cancellation brings on. False if time runs out."""
+    call.on_cancel(process.news.set)
+    deadline = time.monotonic() + (seconds or float("inf"))
+    while not process.news.wait(min(deadline - time.monotonic(), _LIVE_SECONDS)):
+        if time.monotonic() >= deadline:
+            return False
+        if live and (text := process.output.take_live()):
+            call.progress(text=text)
+    if call.cancelled:
+        process.stop("cancelled", _CANCEL_GRACE)
+    return True
+
+
+def _next_state(state: dict[str, Any], whole: dict[str, Any] | None) -> dict[str, Any]:
+    notes = []
+    if whole and _shell().base:
+        state, too_large = _shell().changes(whole)
+        notes = [f"{name} was not kept: it is over {MAX_VALUE:,} characters." for name in too_large]
+    if (nearest := _nearest_folder(state["directory"])) != state["directory"]:
+        notes.append(f"{state['directory']} is gone, so the shell is now in {nearest}.")
+    return {"state": {**state, "directory": nearest}, "notes": notes}
+
+
+def _make_job(process: Process, timeout: float | None) -> dict[str, Any]:
+    def expire(seconds: float) -> None:
+        if not process.ended.wait(min(seconds, threading.TIMEOUT_MAX)):
+            process.stop("timed out", _GRACE)
+
+    job = os.urandom(6).hex()  # which a later worker will not take for one of its own
+    _jobs[job] = process
+    if timeout:
+        threading.Thread(target=expire, args=(timeout,), daemon=True).start()
+    return {"status": "running", "job": job, "output": None}
+
+
+def _nearest_folder(path: str) -> str:
+    while not (os.path.isdir(path) and os.access(path, os.X_OK)) and os.path.dirname(path) != path:
+        path = os.path.dirname(path)
+    return path
+
+
+def statuses(call: Call, jobs: list[str]) -> dict[str, Any]:
+    return {"jobs": [_jobs[job].status() if job in _jobs else {"status": "lost"} for job in jobs]}
+
+
+def read(call: Call, job: str, to_filter: bool = False) -> dict[str, Any]:
+    """A job's status, and what it has printed since the last time."""
+    process = _job(job)
+    status = process.status()  # first, so that a job that has ended has no more to come
+    if to_filter:
+        output = process.output.take(UNREAD_BYTES, whole_lines=status["status"] == "running")
+    else:
+        output = process.output.take(SHOWN_BYTES)
+    return {**status, "output": output}
+
+
+def kill(call: Call, job: str) -> dict[str, Any]:
+    if not _job(job).stop("killed", _GRACE):
+        raise Refusal("Some of its processes would not end. They may be another user's.", "alive")
+    return read(call, job)
+
+
+def _job(name: str) -> Process:
+    if name not in _jobs:
+        raise Refusal("The job was lost when the workspace stopped.", "lost")
+    return _jobs[name]

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import os
 
+from .call import Call, Refusal
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
-
-    from .call import Call
 
 
 def resolve(call: Call, paths: list[str]) -> dict[str, Any]:
@@ -19,4 +19,10 @@ def describe(call: Call) -> dict[str, Any]:
     """The machine that commands run on."""
     import platform
 
-    return {"system": platform.system(), "python": platform.python_version(), "shell": "bash"}
+    from .shells import Shell
+
+    try:
+        shell = Shell().name
+    except Refusal:
+        shell = "no shell"
+    return {"system": platform.system(), "python": platform.python_version(), "shell": shell}

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import errno
 import os
+import signal
+import sys
 import threading
 import time
 from contextlib import suppress
@@ -79,8 +81,10 @@ def main() -> None:
     os.dup2(nothing, 0)
     os.dup2(nothing, 1)
     server = Server(output)
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit())  # so that its children end with it
     try:
         server.serve(source)
     finally:
+        signal.signal(signal.SIGTERM, lambda *_: None)
         server.finish()
         os._exit(0)

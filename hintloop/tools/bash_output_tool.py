@@ -1,0 +1,45 @@
+import time
+from collections.abc import Callable
+
+from hintloop.errors import ToolError
+from hintloop.messages import Json
+from hintloop.permissions.actions import Action
+from hintloop.tools.base import BaseTool
+from hintloop.tools.command_results import job_result
+from hintloop.tools.result import ToolResult
+
+FILTER_SECONDS = 2.0
+
+
+class BashOutputTool(BaseTool):
+    name = "BashOutput"
+    read_only = True
+
+    def action(self, params: Json) -> Action:
+        return Action("internal")
+
+    def _execute_impl(self, params: Json) -> ToolResult:
+        job = self.state.shell.jobs.get(params["bash_id"])
+        keep = _line_filter(params["filter"]) if params.get("filter") else None
+        return job_result(params["bash_id"], job, job.read(keep))
+
+
+def _line_filter(pattern: str) -> Callable[[str], str]:
+    import regex  # unlike `re`, it can be given a deadline
+
+    try:
+        search = regex.compile(pattern).search
+    except (regex.error, RecursionError) as error:
+        raise ToolError(f"The filter is not a valid regular expression: {error}.") from None
+
+    def keep(text: str) -> str:
+        deadline, kept = time.monotonic() + FILTER_SECONDS, []
+        try:
+            for line in text.removesuffix("\n").split("\n") if text else ():
+                if search(line, timeout=max(0.0, deadline - time.monotonic()), concurrent=True):
+                    kept.append(f"{line}\n")
+        except TimeoutError:
+            return f"[The filter was too slow, so it was not applied.]\n{text}"
+        return "".join(kept)
+
+    return keep

@@ -1,0 +1,107 @@
+"""Background jobs. A worker runs each one, and this remembers which."""
+
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from hintloop.errors import ToolError, WorkspaceError
+from hintloop.messages import Json
+from hintloop.text import one_line, shorten
+from hintloop.workspace.client import Workspace
+from hintloop.workspace.worker.output import SAVED_BYTES, SHOWN_BYTES
+
+_LISTED = 10
+
+
+@dataclass(frozen=True)
+class JobStatus:
+    command: str
+    status: str  # running, exited, killed, timed out, or lost with its worker
+    exit_code: int | None = None
+
+    def __str__(self) -> str:
+        return f"exited with code {self.exit_code}" if self.status == "exited" else self.status
+
+
+@dataclass
+class Job:
+    workspace: Workspace
+    handle: str  # the worker's name for it
+    status: JobStatus
+
+    def read(self, keep: Callable[[str], str] | None = None) -> str:
+        """The output since the last time, or what `keep` leaves of it. Updates `status`."""
+        return self._ask("commands.read", keep, to_filter=keep is not None)
+
+    def kill(self) -> str:
+        """Ends it and all that it started, and gives its last output."""
+        return self._ask("commands.kill", None)
+
+    def _ask(self, op: str, keep: Callable[[str], str] | None, **body: bool) -> str:
+        try:
+            reply = self.workspace.request(op, None, job=self.handle, **body)
+        except WorkspaceError as error:
+            if error.code != "lost":
+                raise
+            self.update({"status": "lost"})
+            return ""
+        self.update(reply)
+        return join_output(reply["output"], keep)
+
+    def update(self, reply: Json) -> None:
+        if self.status.status == "running":  # an end is final, whatever order replies come in
+            self.status = JobStatus(self.status.command, reply["status"], reply.get("exit_code"))
+
+
+class Jobs:
+    def __init__(self) -> None:
+        self.started = 0
+        self._jobs: dict[str, Job] = {}
+        self._lock = threading.Lock()
+
+    def add(self, workspace: Workspace, handle: str, command: str) -> str:
+        with self._lock:
+            self.started += 1
+            job_id = f"job{self.started}"
+            job = Job(workspace, handle, JobStatus(command, "running"))
+            self._jobs = self._jobs | {job_id: job}  # a new one, so that readers need no lock
+        return job_id
+
+    def get(self, job_id: str) -> Job:
+        if job := self._jobs.get(job_id):
+            return job
+        known = ", ".join(list(self._jobs)[-_LISTED:])
+        advice = f"The latest are {known}." if known else "None has started in this session."
+        raise ToolError(f"There is no job {one_line(job_id, 40)!r}. {advice}")
+
+    def statuses(self) -> dict[str, JobStatus]:
+        live = [job for job in self._jobs.values() if job.status.status == "running"]
+        for workspace in {job.workspace for job in live}:
+            jobs = [job for job in live if job.workspace is workspace]
+            try:
+                reply = workspace.request("commands.statuses", jobs=[job.handle for job in jobs])
+            except WorkspaceError:
+                continue  # the next look will tell
+            for job, status in zip(jobs, reply["jobs"], strict=True):
+                job.update(status)
+        return {job_id: job.status for job_id, job in self._jobs.items()}
+
+
+def join_output(output: Json, keep: Callable[[str], str] | None = None) -> str:
+    """The two ends that a worker sent, with what became of the middle."""
+    head, tail = output["head"], output["tail"]
+    if not output["path"]:
+        where = "It could not be saved."
+    elif output["whole"]:
+        where = f"Read or Grep the whole output in {output['path']}"
+    else:
+        where = f"Read or Grep its first {SAVED_BYTES >> 20} MB in {output['path']}"
+    if keep:
+        head, tail = keep(head), keep(tail)
+    if output["missing"]:
+        fate = "not searched" if keep else "left out"
+        gap = f"[{output['missing']:,} bytes {fate}. {where}]"
+        if not keep:
+            return f"{head.removesuffix(chr(10))}\n{gap}\n{tail}"
+        return f"{shorten(head + tail, SHOWN_BYTES)}{gap}\n"
+    return f"{shorten(head, SHOWN_BYTES)}[{where}]\n" if len(head) > SHOWN_BYTES and keep else head

@@ -1,0 +1,86 @@
+"""One running shell: feeds it, drains it and knows how it ended."""
+
+from __future__ import annotations
+
+import os
+import threading
+import time
+from contextlib import suppress
+
+from .output import Output
+from .system import ProcessTree
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+_CHUNK = 1 << 16
+
+
+class Process:
+    def __init__(
+        self, argv: list[str], directory: str, env: dict[str, str], script: bytes, output: Output
+    ) -> None:
+        self.output = output
+        self.ended = threading.Event()  # the shell has gone, and all that it printed is in
+        self.news = threading.Event()  # wakes the request that waits for it
+        self._code: int | None = None
+        self._stopped: str | None = None
+        self._last_word = os.urandom(16).hex().encode()
+        source, sink = os.pipe()
+        try:
+            self._tree = ProcessTree(argv, directory, env, sink)
+        except BaseException:
+            os.close(source)
+            os.close(sink)
+            raise
+        threading.Thread(target=self._attend, args=(script, sink), daemon=True).start()
+        threading.Thread(target=self._drain, args=(source,), daemon=True).start()
+
+    def _attend(self, script: bytes, sink: int) -> None:
+        assert self._tree.shell.stdin
+        with suppress(OSError), self._tree.shell.stdin as stdin:
+            stdin.write(script)
+        self._code = self._tree.wait()
+        # A child may hold the pipe for ever, so the end is marked in the stream itself.
+        while True:
+            with suppress(BlockingIOError):  # some programs leave the pipe non-blocking
+                os.write(sink, self._last_word)
+                break
+            time.sleep(0.001)
+        os.close(sink)
+
+    def _drain(self, source: int) -> None:
+        held = b""
+        while data := os.read(source, _CHUNK):
+            if self._code is not None and not self.ended.is_set():
+                data, found, held = (held + data).partition(self._last_word)
+                if not found:
+                    data, held = data[: -len(self._last_word)], data[-len(self._last_word) :]
+                    self.output.add(data)
+                    continue
+                self.output.add(data + held)
+                self.ended.set()
+                self.news.set()
+            elif self.output.closed:
+                time.sleep(0.001)  # read, since a closed pipe would kill a server, but in no hurry
+            else:
+                self.output.add(data)
+        os.close(source)
+        self.output.close()
+
+    def stop(self, why: str, grace: float) -> bool:
+        """Ends the shell and all that it started. Says whether none of them is left."""
+        if self._code is None:
+            self._stopped = self._stopped or why
+        gone = self._tree.end(grace)
+        if gone:
+            self.ended.wait(1)
+        return gone
+
+    def status(self) -> dict[str, Any]:
+        if not self.ended.is_set():
+            return {"status": "running"}
+        if self._stopped:
+            return {"status": self._stopped}
+        return {"status": "exited", "exit_code": self._code}

@@ -1,0 +1,94 @@
+"""This machine's shell, and the state that passes from one of its processes to the next.
+
+A state has a `directory`, the exported `variables`, the `definitions` of everything else as the
+shell's own code, and the names that were `removed`. It holds only what differs from a new shell.
+"""
+
+from __future__ import annotations
+
+import os
+from contextlib import suppress
+
+from . import bash, powershell, system
+from .call import Refusal
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+MAX_VALUE = 128_000  # characters. Linux starts no program that has a longer variable.
+MAX_DUMP = 16 << 20
+
+# Nobody is there to answer a pager, an editor or a prompt.
+_UNATTENDED = {
+    **dict.fromkeys(("PAGER", "GIT_PAGER", "GH_PAGER", "MANPAGER"), "cat"),
+    **dict.fromkeys(("EDITOR", "VISUAL", "GIT_EDITOR", "GIT_SEQUENCE_EDITOR"), "true"),
+    "AWS_PAGER": "",
+    "GIT_TERMINAL_PROMPT": "0",
+    "GCM_INTERACTIVE": "never",
+    "DEBIAN_FRONTEND": "noninteractive",
+    "PYTHONUNBUFFERED": "1",
+    "TERM": "dumb",
+}
+
+
+def blank(directory: str) -> dict[str, Any]:
+    return {"directory": directory, "variables": {}, "definitions": {}, "removed": []}
+
+
+class Shell:
+    def __init__(self) -> None:
+        program = os.environ.get("HINTLOOP_SHELL") or system.find_shell()
+        if not program:
+            raise Refusal("No shell was found. Install bash, or set HINTLOOP_SHELL.", "no_shell")
+        stem = os.path.basename(program).lower()
+        if stem.startswith(("pwsh", "powershell")):
+            self.dialect: Any = powershell
+            self.name = "PowerShell" if stem.startswith("pwsh") else "Windows PowerShell 5.1"
+        elif stem.startswith("bash"):
+            self.dialect, self.name = bash, system.BASH_NAME
+        else:
+            raise Refusal(
+                f"HINTLOOP_SHELL must name bash or PowerShell, not {program}.", "no_shell"
+            )
+        self.argv = [program, *self.dialect.ARGUMENTS]
+        self.env = {**os.environ, **system.ENVIRONMENT, **_UNATTENDED}
+        self.base: dict[str, Any] | None = None  # the whole state of a new shell
+
+    def script(self, state: dict[str, Any], command: str | list[str], file: str) -> bytes:
+        text = command if isinstance(command, str) else self.dialect.join(command)
+        if "\0" in text:
+            raise Refusal("A command cannot hold a NUL character. Use an escape for it.", "invalid")
+        try:
+            return bytes(self.dialect.script(state, text, file).encode("utf-8", "surrogateescape"))
+        except UnicodeEncodeError:
+            raise Refusal("The command holds half of a surrogate pair.", "invalid") from None
+
+    def collect(self, file: str) -> dict[str, Any] | None:
+        """The whole state that a shell left in `file`. A killed or replaced one left none."""
+        with suppress(OSError, ValueError):
+            try:
+                with open(file, "rb") as source:
+                    dump = source.read(min(os.fstat(source.fileno()).st_size, MAX_DUMP))
+            finally:
+                os.unlink(file)
+            state: dict[str, Any] = self.dialect.parse(dump.decode("utf-8", "surrogateescape"))
+            state["variables"].pop("HINTLOOP_COMMAND", None)
+            return state
+        return None
+
+    def changes(self, whole: dict[str, Any]) -> tuple[dict[str, Any], list[str]]:
+        """What differs from a new shell, and the names of what was too large to keep."""
+        assert self.base
+        state, too_large = blank(os.path.normpath(whole["directory"])), []
+        for part, prefix in (("variables", "env "), ("definitions", "")):
+            before, now = self.base[part], whole[part]
+            state["removed"] += sorted(prefix + key for key in before.keys() - now.keys())
+            for key, value in now.items():
+                if value == before.get(key):
+                    continue
+                if len(value) > MAX_VALUE:
+                    too_large.append(key.rpartition(" ")[2])
+                else:
+                    state[part][key] = value
+        return state, too_large

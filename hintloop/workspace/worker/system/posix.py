@@ -1,0 +1,166 @@
+"""Linux and macOS. A command is a session, and a tag in the environment marks what leaves it."""
+
+from __future__ import annotations
+
+import os
+import signal
+import subprocess
+import sys
+import threading
+import time
+from collections import namedtuple
+from contextlib import suppress
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Iterator
+
+assert sys.platform != "win32"
+
+BASH_NAME = "bash 3.2 or later" if sys.platform == "darwin" else "bash"
+ENVIRONMENT: dict[str, str] = {}
+
+_TAG = "HINTLOOP_COMMAND"
+_WORKER = os.urandom(6).hex()
+_PR_SET_CHILD_SUBREAPER = 36
+_KILL_SECONDS = 1.0  # a process that waits on a dead disk outlasts even SIGKILL
+
+_Process = namedtuple("_Process", "pid parent group environment")
+_shells: set[int] = set()
+_started = threading.Event()
+
+
+def find_shell() -> str | None:
+    paths = (os.path.join(folder, "bash") for folder in (*os.get_exec_path(), "/bin"))
+    return next((p for p in paths if os.path.isabs(p) and os.access(p, os.X_OK)), None)
+
+
+def prepare() -> None:
+    """On Linux, makes the worker the parent of every orphan, so that no daemon gets away."""
+    if sys.platform == "linux":
+        with suppress(ImportError, OSError):  # a Python may be built without ctypes
+            from ctypes import CDLL
+
+            CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+            threading.Thread(target=_reap_orphans, daemon=True).start()
+
+
+class ProcessTree:
+    """A shell, and all that it starts."""
+
+    def __init__(self, argv: list[str], directory: str, env: dict[str, str], output: int) -> None:
+        tag = f"{_WORKER}-{os.urandom(6).hex()}"
+        self._tag = f"{_TAG}={tag}".encode()
+        self.shell = subprocess.Popen(
+            argv,
+            cwd=directory,
+            env={**env, _TAG: tag},
+            stdin=subprocess.PIPE,
+            stdout=output,
+            stderr=output,
+            start_new_session=True,  # which also leaves it with no terminal to prompt on
+        )
+        _shells.add(self.shell.pid)
+        _started.set()
+
+    def wait(self) -> int:
+        """The shell's exit code. A signal counts as it does in a shell."""
+        code = self.shell.wait()
+        _shells.discard(self.shell.pid)
+        return code if code >= 0 else 128 - code
+
+    def end(self, grace: float) -> bool:
+        """Asks every process to end, and kills it after `grace`. Says whether none is left."""
+        # The number of a group that has ended may by now be someone else's.
+        groups = _shells & {self.shell.pid}
+        return _end(groups, lambda process: self._tag in process.environment, grace)
+
+
+def end_all(grace: float) -> None:
+    tag, worker = f"{_TAG}={_WORKER}".encode(), os.getpid()
+    _end(
+        set(_shells), lambda process: process.parent == worker or tag in process.environment, grace
+    )
+
+
+def _end(groups: set[int], belongs: Callable[[_Process], bool], grace: float) -> bool:
+    members: set[int] = set()
+
+    def look() -> set[int]:
+        nonlocal members  # remembered, since a child's line of descent ends with its parent
+        table = list(_from_proc() if sys.platform == "linux" else _from_ps())
+        found = {p.pid for p in table if p.pid in members or p.group in groups or belongs(p)}
+        while children := {p.pid for p in table if p.parent in found} - found:
+            found |= children
+        members = found
+        return found
+
+    for number, seconds in ((signal.SIGTERM, grace), (signal.SIGKILL, _KILL_SECONDS)):
+        deadline = time.monotonic() + seconds
+        # One signal each: many programs take a second one as an order to skip their clean-up.
+        _send(number, {pid for pid in look() if _group(pid) not in groups} | {-g for g in groups})
+        while members and time.monotonic() < deadline:
+            time.sleep(0.003)
+            if look() and number == signal.SIGKILL:
+                _send(number, members)
+        if not members:
+            _send(signal.SIGKILL, {-group for group in groups})  # in case `ps` is not allowed
+            return True
+    return False
+
+
+def _send(number: int, targets: set[int]) -> None:
+    for target in targets:
+        with suppress(OSError):
+            os.kill(target, number)
+
+
+def _group(pid: int) -> int | None:
+    try:
+        return os.getpgid(pid)
+    except OSError:
+        return None
+
+
+def _from_proc() -> Iterator[_Process]:
+    worker = os.getpid()
+    with suppress(FileNotFoundError):
+        for name in filter(str.isdigit, os.listdir("/proc")):
+            fields = _read(f"/proc/{name}/stat").rpartition(b")")[2].split(None, 3)
+            if fields and fields[0] != b"Z":
+                parent = int(fields[1])  # any other process is found through its parent
+                environment = _read(f"/proc/{name}/environ") if parent == worker else b""
+                yield _Process(int(name), parent, int(fields[2]), environment)
+
+
+def _read(path: str) -> bytes:
+    try:
+        with open(path, "rb", buffering=0) as file:
+            return file.read()
+    except OSError:
+        return b""
+
+
+def _from_ps() -> Iterator[_Process]:
+    argv = ["/bin/ps", "axeww", "-o", "pid=,ppid=,pgid=,stat=,command="]
+    with suppress(OSError), subprocess.Popen(argv, stdout=subprocess.PIPE) as ps:
+        for line in ps.communicate()[0].splitlines():
+            pid, parent, group, status, *rest = line.split(None, 4)
+            if not status.startswith(b"Z") and int(pid) != ps.pid:
+                yield _Process(int(pid), int(parent), int(group), b"".join(rest))
+
+
+def _reap_orphans() -> None:
+    """Collects adopted processes as they end, or `kill -0` would find them for ever."""
+    if sys.platform != "linux":
+        return
+    while _started.wait():
+        _started.clear()
+        with suppress(ChildProcessError):  # no children until the next command
+            while True:
+                os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOWAIT)
+                time.sleep(0.02)  # the worker's own children are for those who started them
+                while ended := os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOWAIT | os.WNOHANG):
+                    if ended.si_pid in _shells or _group(ended.si_pid) in (None, os.getpgrp()):
+                        break
+                    os.waitpid(ended.si_pid, os.WNOHANG)
