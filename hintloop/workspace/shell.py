@@ -29,6 +29,8 @@ class Outcome:
 
 
 class Shell:
+    name = "bash"
+
     def __init__(self, directory: str, jobs: Jobs | None = None) -> None:
         self.directory = directory
         self.variables: dict[str, str] = {}  # exported by commands

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 _WRAPPER = r"""
 __hl_save() {
     builtin set +euxv; builtin trap - ERR DEBUG RETURN;
-    [[ $__hl_saved ]] || {
+    [[ $__hl_saved || ${BASHPID:-$$} != "$$" ]] || {
         __hl_saved=1;
         [[ $OSTYPE == msys* || $OSTYPE == cygwin* ]] && builtin pwd -W || builtin pwd;
         builtin printf '\0'; builtin declare -p;

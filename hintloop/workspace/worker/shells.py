@@ -73,7 +73,8 @@ class Shell:
             finally:
                 os.unlink(file)
             state: dict[str, Any] = self.dialect.parse(dump.decode("utf-8", "surrogateescape"))
-            state["variables"].pop("HINTLOOP_COMMAND", None)
+            for name in ("HINTLOOP_COMMAND", "PWD"):  # each process has its own
+                state["variables"].pop(name, None)
             return state
         return None
 
