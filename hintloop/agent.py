@@ -49,6 +49,11 @@ class CodingAgent:
         working_directory: str | os.PathLike[str] | None = None,
         system_prompt: str | None = None,
         max_cost: float | None = None,
+        context_window: int | None = None,
+        fallback_models: Iterable[str | Provider] = (),
+        small_model: str | Provider | None = None,
+        effort: str | None = None,
+        client: Any = None,
         env: Mapping[str, str] | None = None,
         load_settings: bool = True,
         tools: Iterable[ToolSource | tuple[type[BaseTool], Json]] = (),
@@ -79,11 +84,24 @@ class CodingAgent:
             variables = load_variables(Path(state.root), files=load_settings, trusted=trust_project)
             for name, value in variables.keys:
                 state.secrets.add_key(name, value)
+            state.searxng_url = variables.get("SEARXNG_URL")
             registry = ToolRegistry(builtin_tools, user_tools=load_settings)
             for tool in tools:
                 registry.register(*tool) if isinstance(tool, tuple) else registry.register(tool)
             self._session = Session(
-                Models(variables, state.secrets, provider, model, api_key, base_url),
+                Models(
+                    variables,
+                    state.secrets,
+                    provider,
+                    model,
+                    api_key,
+                    base_url,
+                    small_model=small_model,
+                    fallback_models=fallback_models,
+                    effort=effort,
+                    context_window=context_window,
+                    client=client,
+                ),
                 registry,
                 state,
                 journal,
@@ -102,6 +120,7 @@ class CodingAgent:
         self._driver: Driver | None = None
         self._turn = threading.Lock()
         self._closed = False
+        self._switches: list[tuple[Any, ...]] = []  # for a fork to repeat
         self._own_loop = LoopThread("hintloop-embedder")
         weakref.finalize(self, self._own_loop.stop)
 
@@ -151,6 +170,21 @@ class CodingAgent:
                 return driver
 
         return Run(start)
+
+    def set_model(
+        self,
+        model: str | Provider | None = None,
+        provider: str | Provider | None = None,
+        api_key: str | None = None,
+        base_url: str | None = None,
+    ) -> None:
+        """Holds from the next request on. Reasoning that cannot carry over is dropped."""
+        self._session.models.switch(model, provider, api_key, base_url)
+        self._switches.append((model, provider, api_key, base_url))
+
+    def warm_up(self) -> None:
+        """Loads the SDK now, so that the first run starts sooner. Blocks, and makes no request."""
+        self._session.models.warm_up()
 
     def cancel(self) -> None:
         """Stops the open run, if there is one. Safe from any thread."""
@@ -212,6 +246,9 @@ class CodingAgent:
             fork._session.registry = self.tool_registry.only(
                 self.tool_registry.get_all_tool_names()
             )
+        if not changes.keys() & {"model", "provider", "client"}:
+            for switch in self._switches:
+                fork.set_model(*switch)
         fork._session.journal.write()
         return fork
 

@@ -46,6 +46,7 @@ class SystemState:
         self.read_only = False  # for a sub-agent that stays in plan mode, whatever its parent's
         self.secrets = Secrets((name, os.environ.get(name, "").strip()) for name in KEY_VARIABLES)
         self.workspace = Workspace(launch.local(env))
+        self.searxng_url = os.environ.get("SEARXNG_URL", "").strip() or None  # for WebSearch
         self.policy = Policy()
         self.shell = Shell(self.root)
         self.hints = HintEngine(hints)

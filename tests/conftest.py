@@ -1,5 +1,6 @@
 import os
 import re
+import sys
 from contextlib import ExitStack
 
 import pytest
@@ -9,7 +10,7 @@ from hintloop.testing import ScriptedServer
 
 INHERITED = re.compile(
     r"(ANTHROPIC|OPENAI|HINTLOOP)_.*|.*_(API_KEY|BASE_URL)|(HTTPS?|ALL)_PROXY"
-    r"|PROVIDER|(DEFAULT|SMALL)_MODEL|MAX_(ITERATIONS|TOKENS)",
+    r"|PROVIDER|(DEFAULT|SMALL)_MODEL|MAX_(ITERATIONS|TOKENS)|REASONING_EFFORT|SEARXNG_URL",
     re.IGNORECASE,
 )
 
@@ -22,6 +23,8 @@ def home(tmp_path_factory, monkeypatch):
             monkeypatch.delenv(name)
     folder = tmp_path_factory.mktemp("home")
     monkeypatch.setenv("HINTLOOP_HOME", str(folder))
+    monkeypatch.setenv("HINTLOOP_RETRY_DELAY", "0.001")
+    monkeypatch.setitem(sys.modules, "ddgs", None)  # no test may reach a real search engine
     return folder
 
 

@@ -48,6 +48,10 @@ def add_agent_flags(parser: ArgumentParser) -> None:
     model("--provider", metavar="NAME", help="such as anthropic, openai or openrouter")
     model("--model", metavar="ID")
     model("--base-url", metavar="URL")
+    model("--small-model", metavar="ID", help="for summaries; PROVIDER:ID names another provider")
+    model("--fallback-model", metavar="ID", action="append", help="if the model keeps failing")
+    model("--effort", metavar="LEVEL", help="of reasoning: low, medium, high, xhigh or max")
+    model("--context-window", type=_count, metavar="TOKENS")
 
     project = parser.add_argument_group("project and permissions").add_argument
     project("--project-dir", metavar="DIR", help="default: the current directory")
@@ -69,6 +73,10 @@ def agent_options(args: Namespace) -> dict[str, Any]:
         "provider": args.provider,
         "model": args.model,
         "base_url": args.base_url,
+        "small_model": args.small_model,
+        "fallback_models": args.fallback_model,
+        "effort": args.effort,
+        "context_window": args.context_window,
         "working_directory": args.project_dir,
         "permission_mode": args.permission_mode,
         "trust_project": args.trust or None,

@@ -17,13 +17,15 @@ _LATEST_TURNS = 0.2
 _SUMMARY = 0.1
 _MOST_LATEST_TOKENS, _MOST_SUMMARY_TOKENS = 20_000, 6_000
 _SHORTEST_CLIP = 200
-OVERFLOW_ATTEMPTS = 3
+_OVERFLOW_ATTEMPTS = 3
+_FITS_ANY_WINDOW = 6_000
 
 
-def check_fits(session: Session, content: Sequence[Block]) -> None:
+async def check_fits(session: Session, content: Sequence[Block]) -> None:
     """Refuses a prompt that no compaction could make room for."""
     tokens = size.content_tokens(content)
     fixed = size.prefix_tokens(session.conversation.system, session.registry.get_schemas())
+    await _learn_window(session, tokens + fixed)
     if (window := session.models.main.context_window) and tokens + fixed > window:
         raise ProviderError(
             f"The prompt is about {tokens:,} tokens and the tools and instructions {fixed:,}, but "
@@ -32,7 +34,14 @@ def check_fits(session: Session, content: Sequence[Block]) -> None:
         )
 
 
+async def _learn_window(session: Session, tokens: int) -> None:
+    # Looking it up takes a while the first time, and a small request fits any window.
+    if tokens > _FITS_ANY_WINDOW:
+        await session.models.main.describe()
+
+
 async def when_filling(session: Session, context: RunContext) -> None:
+    await _learn_window(session, session.conversation.tokens)
     if (window := session.context_window) and session.conversation.tokens > window * _START_AT:
         # A request that fills most of the window itself would otherwise be summarised every turn.
         await compact(session, context, window, least_gain=int(window * _SUMMARY * 1.5))
@@ -40,6 +49,8 @@ async def when_filling(session: Session, context: RunContext) -> None:
 
 async def after_overflow(session: Session, context: RunContext, attempt: int) -> bool:
     """Whether the request is now smaller. Each attempt, from 0, keeps less."""
+    if attempt >= _OVERFLOW_ATTEMPTS:
+        return False
     tokens = session.conversation.tokens
     session.overflowed_at = min(tokens, session.overflowed_at or tokens)
     window = min(tokens, session.context_window or tokens) // 3**attempt

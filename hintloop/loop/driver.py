@@ -94,6 +94,7 @@ class Driver:
     async def _run(self) -> Ending:
         try:
             self._session.state.workspace.start()  # it loads while the SDK does
+            self._session.models.start_run()
             return await self._task(self._turns)
         except Exception as error:
             return self._failure(error)

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from hintloop.errors import ToolError
 from hintloop.loop.context import RunContext
-from hintloop.loop.side_requests import ask_small_model
+from hintloop.loop.side_requests import ask_small_model, search_web
 from hintloop.runtime import CancelToken
 
 T = TypeVar("T")
@@ -59,7 +59,7 @@ class CallHost:
         return self._wait(ask_small_model(self._context, instructions, text))
 
     def search_web(self, query: str, allowed: Sequence[str], blocked: Sequence[str]) -> str | None:
-        return None
+        return self._wait(search_web(self._context, query, allowed, blocked))
 
     def delegate(
         self, prompt: str, instructions: str, tools: Sequence[str] | None, read_only: bool

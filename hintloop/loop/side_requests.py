@@ -1,5 +1,7 @@
 """Requests outside the conversation. They get no hint and no tools, and count towards the bill."""
 
+from collections.abc import Sequence
+
 from hintloop.errors import ProviderError
 from hintloop.events import Event, Retry
 from hintloop.loop.context import RunContext
@@ -21,3 +23,14 @@ async def ask_small_model(context: RunContext, instructions: str, text: str) -> 
     if reply.stop == "refusal":
         raise ProviderError("The model refused.", "refusal")
     return text_of(reply.content)
+
+
+async def search_web(
+    context: RunContext, query: str, allowed: Sequence[str], blocked: Sequence[str]
+) -> str | None:
+    context.check_budget()
+    found = await context.root.models.main.search_web(query, allowed, blocked, context.caller)
+    if found is None:
+        return None
+    await context.spend(found[1])
+    return found[0]

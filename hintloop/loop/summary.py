@@ -52,7 +52,8 @@ async def by_model(
     context: RunContext, older: Sequence[Message], window: int, allowance: int
 ) -> str | None:
     """None if the model fails, or writes more than `allowance` tokens."""
-    window = min(window, context.root.models.small.context_window or window)
+    small = await context.root.models.small.describe()
+    window = min(window, small.context_window or window)
     transcript = shorten("\n\n".join(_transcript(older)), window * BYTES_PER_TOKEN // 2)
     instructions = _INSTRUCTIONS.format(words=min(max(allowance // 3, 30), 1_000))
     try:

@@ -1,11 +1,13 @@
 """The loop: send the conversation, run the calls that come back, and go round again."""
 
 import asyncio
+from collections import Counter
 from collections.abc import Sequence
 
 from hintloop.conversation.conversation import new_id
 from hintloop.errors import ConfigError, ProviderError, Stuck
 from hintloop.events import (
+    Delta,
     Done,
     Event,
     IterationEnd,
@@ -23,9 +25,15 @@ from hintloop.loop.executor import Executor
 from hintloop.loop.host import Assignment
 from hintloop.loop.session import Session
 from hintloop.messages import Block, calls_of, text_block, text_message, text_of, unanswered_calls
+from hintloop.providers.model import Model
 from hintloop.providers.protocol import Reply
 
 _CUT_SHORT = "The reply reached the output limit. Ask the model to go on, or raise MAX_TOKENS."
+
+_DROPPED = {
+    "image": "The provider refused an image, so notes now stand in for the images.",
+    "reasoning": "The provider refused its earlier reasoning, so that was dropped.",
+}
 
 
 class TurnLoop:
@@ -37,7 +45,8 @@ class TurnLoop:
         self.text = ""  # of the latest reply that had any
         self._emit = context.emit
         self._executor = Executor(session, context, self._delegate)
-        self._streamed: list[str] = []
+        self._streamed: list[str] = []  # the text of the reply that is arriving
+        self._has_streamed = False  # deltas of any kind
 
     async def run(
         self, prompt: str | None, attached: Sequence[Block] = ()
@@ -65,7 +74,7 @@ class TurnLoop:
         session.state.hints.start_run()
         waiting = unanswered_calls(session.conversation.messages)
         if prompt is not None:
-            compaction.check_fits(session, [text_block(prompt), *attached])
+            await compaction.check_fits(session, [text_block(prompt), *attached])
             denied = self._executor.settle("the user sent a new message instead of approving")
             session.open(prompt)
             await session.align()
@@ -78,6 +87,9 @@ class TurnLoop:
             await self._emit(UserMessage(prompt))
         elif session.last_role in (None, "assistant") and not waiting and not session.steering:
             raise ConfigError("There is nothing to carry on with. Give a prompt.")
+        if budget.max_cost is not None and not (await session.models.main.describe()).priced:
+            name = session.models.main.name
+            session.notices.append(f"The price of {name} is unknown, so max_cost may not hold.")
         await self._announce_notices()
         if prompt is None:
             await self._executor.run(waiting)
@@ -94,7 +106,7 @@ class TurnLoop:
     async def _reply(self) -> Reply:
         session = self.session
         reply = await self._request()
-        self._streamed.clear()
+        self._streamed, self._has_streamed = [], False
         self.text = text_of(reply.content) or self.text
         if reply.stop != "refusal" and (text_of(reply.content) or calls_of(reply.content)):
             usage = reply.usage
@@ -106,29 +118,43 @@ class TurnLoop:
         return reply
 
     async def _request(self) -> Reply:
-        """Sends the conversation, and again after each failure that changing it can mend."""
-        session, context, overflows = self.session, self.context, 0
+        """Sends the conversation, and again after each failure that a change can mend."""
+        session, context = self.session, self.context
+        failures: Counter[str] = Counter()
         await session.align()
         await compaction.when_filling(session, context)
         while True:
             await self._hint()
             context.check_budget()
+            model, used_ids = session.models.main, session.conversation.call_ids
             try:
-                return await session.models.main.complete(
-                    session.request(), self._stream, context.caller, session.conversation.call_ids
+                return await model.complete(
+                    session.request(), self._stream, context.caller, used_ids
                 )
             except ProviderError as error:
-                if error.kind == "context" and overflows < compaction.OVERFLOW_ATTEMPTS:
-                    if not await compaction.after_overflow(session, context, overflows):
-                        raise
-                    overflows += 1
-                else:
+                if not await self._mend(error, model, failures[error.kind]):
                     raise
+                failures[error.kind] += 1
+                if self._has_streamed:
+                    await self._stream(Retry(failures.total(), 0.0, str(error)))
+            await self._announce_notices()
+            await session.align()
+
+    async def _mend(self, error: ProviderError, model: Model, earlier: int) -> bool:
+        session = self.session
+        if error.kind == "context":
+            return await compaction.after_overflow(session, self.context, earlier)
+        if error.kind in _DROPPED and not earlier:
+            session.reset(error.kind)
+            session.notices.append(f"{_DROPPED[error.kind]} {error}")
+            return True
+        return error.retryable and session.models.fall_back(model)
 
     async def compact(self) -> Done:
         """The work of `CodingAgent.compact`, which keeps only the last round."""
         session = self.session
         session.state.budget.cost = 0.0
+        await session.models.main.describe()
         window = session.context_window or max(session.conversation.tokens, 100_000)
         await compaction.compact(session, self.context, window, latest_tokens=0)
         return Done("")
@@ -148,10 +174,11 @@ class TurnLoop:
             raise Stuck(hint.stuck)
 
     async def _stream(self, event: Event) -> None:
+        self._has_streamed |= isinstance(event, Delta)
         if isinstance(event, TextDelta):
             self._streamed.append(event.delta)
         elif isinstance(event, Retry):
-            self._streamed.clear()
+            self._streamed, self._has_streamed = [], False
         await self._emit(event)
 
     async def _delegate(self, assignment: Assignment) -> str:
