@@ -1,0 +1,131 @@
+"""Logs that were torn, damaged, written by another release or cut off by a full disk."""
+
+import errno
+import json
+import os
+import stat
+
+import pytest
+from support import of_type, sent
+
+from hintloop import ConversationError, export_conversation
+from hintloop.conversation import FileStore
+from hintloop.conversation.journal import Journal
+from hintloop.messages import unanswered_calls
+from hintloop.testing import Call, Reply
+
+
+@pytest.fixture
+def log(make_agent, server):
+    calls = [Call("TodoWrite", {"todos": []}), Call("TodoWrite", {"todos": []})]
+    server.add(
+        Reply("Déjà vu.", calls, "Hm."), Reply("First answer.", thinking="So."), "Last answer."
+    )
+    with make_agent(builtin_tools=["TodoWrite"]) as agent:
+        agent.run("First question").wait()
+        agent.run("Last question").wait()
+    server.otherwise = "Still here."
+    return FileStore().path(agent.conversation_id)
+
+
+@pytest.fixture
+def reopen(make_agent, log):
+    return lambda: make_agent(resume=log.stem, builtin_tools=["TodoWrite"])
+
+
+@pytest.mark.skipif(os.name == "nt", reason="needs POSIX modes")
+def test_the_log_is_private(log):
+    assert [stat.S_IMODE(path.stat().st_mode) for path in (log, log.parent)] == [0o600, 0o700]
+
+
+def test_a_log_cut_at_any_byte_opens(log):
+    whole, lengths = log.read_bytes(), []
+    for size in reversed(range(len(whole) + 1)):
+        os.truncate(log, size)
+        journal = Journal.resume(FileStore(), log.stem, save=False)
+        assert journal.damaged == 0
+        lengths.append(len(journal.conversation.messages))
+    assert lengths == sorted(lengths, reverse=True) and set(lengths) == set(range(lengths[0] + 1))
+
+
+@pytest.mark.parametrize("lost", [1, 20])
+def test_a_torn_log_takes_new_records(log, reopen, lost):
+    log.write_bytes(log.read_bytes()[:-lost])
+    with reopen() as agent:
+        events = list(agent.run("And now?"))
+    assert events[-1].text == "Still here." and not of_type(events, "notice")
+    assert all(json.loads(line) for line in log.read_bytes().splitlines())
+    assert reopen().messages == agent.messages
+
+
+@pytest.mark.parametrize("junk", [b"\0\xff{", b'{"type": "message", "message": 3}'])
+def test_a_damaged_line_hides_nothing_after_it(log, reopen, server, junk):
+    server.allow_resets = True
+    lines = log.read_bytes().splitlines(keepends=True)
+    for index, line in enumerate(lines):
+        log.write_bytes(b"".join([*lines[:index], junk + b"\n", *lines[index + 1 :]]))
+        with reopen() as agent:
+            assert unanswered_calls(agent.messages) == []
+            events = list(agent.run("And now?"))
+        assert "1 damaged" in of_type(events, "notice")[0].message
+        assert events[-1].type == "done"
+        for text in ("First question", "First answer", "Last question", "Last answer"):
+            assert text in sent(server) or text.encode() in line
+        assert "damaged record" in export_conversation(log.stem) or b"type" in junk
+
+
+def test_a_newer_format_is_refused_and_left_alone(log, reopen):
+    newer = log.read_bytes().replace(b'"version":1', b'"version":99', 1) + b'{"torn'
+    log.write_bytes(newer)
+    with pytest.raises(ConversationError, match="format version 99"):
+        reopen()
+    assert log.read_bytes() == newer
+
+
+def test_a_log_that_an_editor_saved_opens_or_says_why(log, reopen):
+    text = log.read_text("utf-8")
+    log.write_text(text, "utf-8-sig", newline="\r\n")
+    with reopen() as agent:
+        assert "Last answer." in str(agent.messages)
+    log.write_text(text, "utf-16")
+    with pytest.raises(ConversationError, match="UTF-8"):
+        reopen()
+
+
+@pytest.mark.parametrize("name", ["../escape", "a/b", ".", "x" * 200])
+def test_an_id_is_never_a_path(make_agent, name):
+    with pytest.raises(ConversationError, match="not a conversation id"):
+        make_agent(resume=name)
+
+
+class Filling:
+    """A file on a disk that takes `room` more bytes."""
+
+    def __init__(self, file):
+        self.file, self.room = file, None
+
+    def write(self, data):
+        if self.room == 0:
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+        written = self.file.write(data[: self.room])
+        self.room = self.room and self.room - written
+        return written
+
+    def __getattr__(self, name):
+        return getattr(self.file, name)
+
+
+def test_a_full_disk_stops_the_run_before_a_tool_and_loses_nothing(make_agent, server, project):
+    server.add(Call("Write", {"file_path": "a.txt", "content": "x"}), "Back.")
+    agent = make_agent()
+    for event in agent.run("Go"):
+        if event.type == "tool_execution_start":
+            writer = agent._session.journal._log
+            writer._file = disk = Filling(writer._file)
+            disk.room = 10
+    assert event.kind == "storage" and "No space left" in event.error
+    assert not (project / "a.txt").exists()
+    disk.room = None
+    assert agent.run("Again").wait().text == "Back."
+    agent.close()
+    assert make_agent(resume=agent.conversation_id).messages == agent.messages
