@@ -1,0 +1,182 @@
+"""What the loop sees of checkpoints."""
+
+import hashlib
+import os
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import Future, wait
+from contextlib import closing
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from hintloop.checkpoints.limits import Limits
+from hintloop.checkpoints.report import UndoReport
+from hintloop.config.paths import home
+from hintloop.errors import ConversationError
+from hintloop.permissions.actions import Action
+from hintloop.runtime import CancelToken, current_token, start_thread
+from hintloop.system_state import SystemState
+
+if TYPE_CHECKING:
+    from hintloop.checkpoints.ledger import Ledger
+
+T = TypeVar("T")
+
+_HARMLESS = ("read", "fetch", "plan", "internal")
+_BEAT_SECONDS = 0.25
+
+
+@dataclass
+class _Watch:
+    action: Action
+    run: str
+    id: str = field(default_factory=lambda: os.urandom(8).hex())
+    token: CancelToken = field(default_factory=CancelToken)
+    ended: threading.Event = field(default_factory=threading.Event)
+    began: float | None = None
+
+
+class Checkpoints:
+    """One agent's record of its runs' changes. Safe from any thread.
+
+    Work is done in the order that it was asked for. `before` and `after` return at once, with a
+    future, so a cancelled run need not wait for a scan that the next `undo` will wait for.
+    """
+
+    def __init__(
+        self,
+        state: SystemState,
+        folders: Sequence[str] = (),
+        *,
+        save: bool = True,
+        limits: Limits | None = None,
+    ) -> None:
+        self.notices: deque[str] = deque()  # about what is not covered; take them from the left
+        self._state, self._folders = state, list(dict.fromkeys((state.root, *folders)))
+        self._save, self._limits, self._home = save, limits or Limits(), home()
+        self._run = ""
+        self._files: dict[str, list[str]] = {}  # of the current run, unless they must be loaded
+        self._watches: dict[int, _Watch] = {}
+        self._last: dict[int, Future[Any]] = {}  # by process, since no thread survives a fork
+        self._lock = threading.Lock()
+
+    @cached_property
+    def _ledger(self) -> "Ledger":
+        # Imported here, so that a run that only reads does not load SQLite.
+        from hintloop.checkpoints.ledger import Ledger
+        from hintloop.checkpoints.tree import Tree
+
+        own = os.path.realpath(self._home)
+        skip = [] if any(Path(f).is_relative_to(own) for f in self._folders) else [own]
+        skip += [os.path.join(own, name) for name in ("checkpoints", "conversations")]
+        tree = Tree(self._state.workspace, self._folders, skip, self._limits)
+        path = _store_path(self._home, self._state.root) if self._save else None
+        return Ledger(path, tree, self.notices.append)
+
+    def start_run(self, run_id: str, *, new: bool = True) -> None:
+        """Does no work. `new` is False for a run that is carried on."""
+        self._run = run_id
+        if new:
+            self._files = {run_id: []}
+
+    def before(self, action: Action) -> Future[None]:
+        """The call may start when the future is done. `after` must follow, with the same object."""
+        if action.kind in _HARMLESS:
+            return _done(None)
+        watch = self._watches[id(action)] = _Watch(action, self._run)
+        return self._enqueue(lambda: self._begin(watch), watch.token)
+
+    def after(self, action: Action) -> Future[list[str]]:
+        """The files that the call changed, as absolute paths. Stops an unfinished `before`."""
+        if not (watch := self._watches.pop(id(action), None)):
+            return _done([])
+        watch.token.cancel()
+        watch.ended.set()
+        began, ended = watch.began, time.monotonic()
+        return self._enqueue(lambda: self._end(watch, ended - began if began else 0))
+
+    def _begin(self, watch: _Watch) -> None:
+        edited = watch.action.target if watch.action.kind == "edit" else None
+        if self._ledger.begin(watch.id, watch.run, edited):
+            watch.began = time.monotonic()
+            if not edited:
+                start_thread(self._beat, watch, watch.began)
+
+    def _beat(self, watch: _Watch, began: float) -> None:
+        """After a crash, only what changed before the last beat is surely the call's doing."""
+        while not watch.ended.wait(_BEAT_SECONDS):
+            self._enqueue(lambda: self._ledger.beat(watch.id, time.monotonic() - began)).result()
+
+    def _end(self, watch: _Watch, seconds: float) -> list[str]:
+        if watch.began is None:
+            return []
+        if changes := self._ledger.end(watch.id, watch.run, seconds):
+            self._files.pop(watch.run, None)
+            self._ledger.tidy()
+        return sorted({change.path for change in changes if change.is_of_file})
+
+    def files_changed(self) -> Future[list[str]]:
+        """What the current run has changed in all, relative to the project."""
+        run, last = self._run, self._last.get(os.getpid())
+        if (not last or last.done()) and run in self._files:
+            return _done(list(self._files[run]))
+        return self._enqueue(lambda: self._ledger.files(run) or [])
+
+    def diff(self, run_id: str) -> str:
+        return self._state.secrets.hide(self._enqueue(lambda: self._ledger.diff(run_id)).result())
+
+    def undo(self, run_id: str) -> UndoReport:
+        """Raises `ConversationError` if it could not finish. It can then be called again."""
+        return self._enqueue(lambda: self._ledger.travel(run_id, back=True)).result()
+
+    def redo(self, run_id: str) -> UndoReport:
+        return self._enqueue(lambda: self._ledger.travel(run_id, back=False)).result()
+
+    def close(self) -> None:
+        """Waits for a scan that is under way, so call it before closing the workspace."""
+        for watch in list(self._watches.values()):
+            self.after(watch.action)
+        if os.getpid() in self._last:
+            self._enqueue(lambda: self._ledger.close()).result()
+
+    def _enqueue(self, work: Callable[[], T], token: CancelToken | None = None) -> Future[T]:
+        def in_turn(previous: list[Future[Any]]) -> T:
+            current_token.set(token)
+            wait([previous.pop()] if previous else [])
+            return work()
+
+        with self._lock:
+            last = self._last.get(os.getpid())
+            future = start_thread(in_turn, [last] if last else [])
+            self._last = {os.getpid(): future}
+        return future
+
+
+def forget_runs(root: str, run_ids: Iterable[str]) -> None:
+    """Drops the records of a project's runs, and the contents that only they needed."""
+    import sqlite3
+
+    from hintloop.checkpoints.store import Store
+    from hintloop.checkpoints.upkeep import forget
+
+    if (path := _store_path(home(), root)).exists():
+        try:
+            with closing(Store(path)) as store:
+                forget(store, run_ids)
+        except (sqlite3.Error, OSError) as error:
+            raise ConversationError(f"Cannot drop the checkpoints in {path}: {error}.") from None
+
+
+def _store_path(folder: Path, root: str) -> Path:
+    name = hashlib.sha256(root.encode("utf-8", "surrogatepass")).hexdigest()[:24]
+    return folder / "checkpoints" / f"{name}.db"
+
+
+def _done(value: T) -> Future[T]:
+    future: Future[T] = Future()
+    future.set_result(value)
+    return future

@@ -1,0 +1,165 @@
+"""An agent's blocking work on the store, with failures turned into notices and reports."""
+
+import os
+import sqlite3
+import zlib
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from hintloop.checkpoints import upkeep
+from hintloop.checkpoints.record import Change, Record, explain
+from hintloop.checkpoints.recorder import Recorder
+from hintloop.checkpoints.report import UndoReport, shown
+from hintloop.checkpoints.store import Store, delete, is_damage
+from hintloop.checkpoints.travel import travel
+from hintloop.checkpoints.tree import Tree
+from hintloop.errors import ConversationError, WorkspaceError
+
+_FAILURES = (sqlite3.Error, OSError, WorkspaceError, zlib.error)
+_WORTH_A_NOTICE = ("large", "outside", "unreadable", "huge")  # ignored files change all the time
+
+
+class Ledger:
+    """For one thread at a time. Nothing is opened until a call may change something."""
+
+    def __init__(self, path: Path | None, tree: Tree, notify: Callable[[str], None]) -> None:
+        self._path, self._tree, self._notify = path, tree, notify
+        self._recorder: Recorder | None = None
+        self._pid = os.getpid()
+        self._unwatched: dict[str, str] = {}  # run: why; the store may be unable to hold it
+        self._too_large_in = ""  # a run, in which scanning is not tried again
+        self._told: dict[str, set[str]] = defaultdict(set)
+
+    @contextmanager
+    def _open(self) -> Iterator[Recorder]:
+        if self._pid != os.getpid() and self._path:  # a connection must not cross a fork
+            self._pid, self._recorder = os.getpid(), None
+        self._recorder = self._recorder or Recorder(Store(self._path), self._tree)
+        try:
+            yield self._recorder
+        except sqlite3.DatabaseError as error:
+            if is_damage(error):
+                self.close()
+                if self._path:
+                    delete(self._path)
+            raise
+
+    def begin(self, id: str, run: str, edited: str | None) -> bool:
+        """False if the call goes unwatched."""
+        if not edited and self._too_large_in == run:
+            return False
+        try:
+            with self._open() as recorder:
+                recorder.begin(id, run, edited)
+        except _FAILURES as error:
+            if is_damage(error) and self._path and not self._path.exists():
+                self._notify("The project's checkpoints were damaged, so earlier ones are lost.")
+                return self.begin(id, run, edited)
+            self._missed(run, error)
+            return False
+        return True
+
+    def beat(self, id: str, seconds: float) -> None:
+        with suppress(*_FAILURES), self._open() as recorder, recorder.store.transaction():
+            recorder.calls.beat(id, seconds)
+
+    def end(self, id: str, run: str, seconds: float) -> list[Change]:
+        try:
+            with self._open() as recorder:
+                changes = recorder.end(id)
+        except _FAILURES as error:
+            self.beat(id, seconds)  # a later scan can then tell which changes were this call's
+            self._missed(run, error)
+            return []
+        missed = [change for change in changes if change.gap in _WORTH_A_NOTICE]
+        for gap, change in {change.gap: change for change in missed}.items():
+            name, why = shown(self.relative(change.path)), explain(gap, self._tree.limits)
+            self._tell(run, gap, f"Undo does not cover {name}: {why}.")
+        return changes
+
+    def _missed(self, run: str, error: Exception) -> None:
+        if (code := getattr(error, "code", "")) == "cancelled":
+            return
+        self._unwatched[run] = gap = "huge" if code == "huge" else "failed"
+        if gap == "huge":
+            self._too_large_in = run
+            self._tell(
+                "",
+                gap,
+                f"Undo covers edits but not commands in this project: {error}. "
+                "Work in a smaller folder, or list the large parts in .gitignore.",
+            )
+        else:
+            self._tell(run, gap, f"Undo may not cover this run: a checkpoint failed ({error}).")
+        with suppress(*_FAILURES), self._open() as recorder, recorder.store.transaction():
+            recorder.note_gap(run, gap)
+
+    def _tell(self, run: str, topic: str, notice: str) -> None:
+        if topic not in self._told[run]:
+            self._told[run].add(topic)
+            self._notify(notice)
+
+    def tidy(self) -> None:
+        with suppress(*_FAILURES), self._open() as recorder:
+            upkeep.tidy(recorder.store, self._tree.limits)
+
+    def files(self, run: str) -> list[str] | None:
+        with suppress(*_FAILURES):
+            return sorted(map(self.relative, self._record(run, recover=False).files))
+        return None
+
+    def diff(self, run: str) -> str:
+        from hintloop.checkpoints.patch import patch
+
+        with _explained("Cannot read the run's changes"):
+            if not (record := self._record(run)).changes:
+                return ""
+            with self._open() as recorder, recorder.store.transaction(write=False):
+                every = (change for chain in record.changes.values() for change in chain)
+                return "".join(patch(recorder.store, self.relative(c.path), c) for c in every)
+
+    def travel(self, run: str, *, back: bool) -> UndoReport:
+        outcomes: dict[str, str] = {}
+        with _explained(f"{'Undo' if back else 'Redo'} stopped, and can be run again"):
+            if (record := self._record(run)).changes:
+                with self._open() as recorder:
+                    outcomes = travel(recorder, run, record, back=back)
+        gaps = {self.relative(path): change.gap for path, change in record.gaps.items()}
+        if whole := "expired" if record.status == "expired" else self._unwatched.get(run):
+            gaps["."] = whole
+        named = {self.relative(path): outcome for path, outcome in outcomes.items()}
+        left = {path: why for path, why in named.items() if why not in ("done", "needless")}
+        return UndoReport(
+            sorted(path for path, outcome in named.items() if outcome == "done"),
+            sorted(left),
+            sorted(gaps.keys() - left.keys()),
+            {path: explain(gap, self._tree.limits) for path, gap in gaps.items()} | left,
+        )
+
+    def _record(self, run: str, *, recover: bool = True) -> Record:
+        if not self._recorder and not (self._path and self._path.exists()):
+            return Record()
+        with self._open() as recorder:
+            if recover:
+                with recorder.store.transaction():
+                    recorder.recover()
+            with recorder.store.transaction(write=False):
+                return Record.load(recorder.store, run)
+
+    def relative(self, path: str) -> str:
+        return os.path.relpath(path, self._tree.roots[0]).replace(os.sep, "/")
+
+    def close(self) -> None:
+        recorder, self._recorder = self._recorder, None
+        if recorder and self._pid == os.getpid():
+            recorder.store.close()
+
+
+@contextmanager
+def _explained(problem: str) -> Iterator[None]:
+    try:
+        yield
+    except _FAILURES as error:
+        raise ConversationError(f"{problem}: {str(error).rstrip('.')}.") from None

@@ -1,0 +1,17 @@
+"""How much checkpoints cover and keep."""
+
+from dataclasses import dataclass
+
+MB = 1024 * 1024
+
+
+@dataclass(frozen=True)
+class Limits:
+    file_bytes: int = 10 * MB
+    # Past one of the next three, commands are not covered. Edits still are.
+    tree_entries: int = 100_000
+    tree_bytes: int = 1024 * MB
+    scan_seconds: int = 20
+    store_bytes: int = 2048 * MB  # for one project
+    all_stores_bytes: int = 5120 * MB
+    days: int = 30

@@ -1,0 +1,91 @@
+"""What one run changed, with its calls' changes joined up."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from hintloop.checkpoints.limits import MB, Limits
+from hintloop.checkpoints.store import Store, unpacked
+
+DOUBTS = {
+    "between": "it was also changed between the run's tool calls",
+    "shared": "another agent's command was running when it changed",
+    "crash": "it changed during or after a call that was cut short",
+    "moved": "it was moved from a place that undo does not cover, and may be the only copy",
+}
+_GAPS = {
+    "ignored": "it is ignored",
+    "repository": "undo leaves repository data alone",
+    "outside": "it is outside the project",
+    "large": "it is over {limit:g} MB",
+    "special": "it is a pipe, socket or device",
+    "unreadable": "it cannot be read",
+    "huge": "the project is too large to follow all that commands do",
+    "failed": "a checkpoint could not be taken",
+    "expired": "the run's record was dropped, for its age or to save space",
+}
+
+
+class Change(NamedTuple):
+    path: str
+    before: str
+    after: str
+    doubt: str = ""
+
+    @property
+    def gap(self) -> str:
+        """Why there is no copy of one side, if there is none."""
+        hidden = [state for state in (self.after, self.before) if state.startswith("?")]
+        return hidden[0][1:].partition(" ")[0] if hidden else ""
+
+    @property
+    def is_of_file(self) -> bool:
+        """Whether it belongs among the files changed, as folders and ignored files do not."""
+        kept = self.before[:1] in ("f", "l") or self.after[:1] in ("f", "l")
+        return kept or self.gap in ("large", "outside", "unreadable")
+
+
+def explain(gap: str, limits: Limits) -> str:
+    return _GAPS[gap].format(limit=limits.file_bytes / MB)
+
+
+@dataclass
+class Record:
+    status: str = "done"  # or undoing, undone or expired
+    # A path has more than one change only where someone else's came between.
+    changes: dict[str, list[Change]] = field(default_factory=dict)
+    gaps: dict[str, Change] = field(default_factory=dict)
+    stayed: set[str] = field(default_factory=set)  # undo did not move these, so nor does redo
+
+    @classmethod
+    def load(cls, store: Store, run: str) -> "Record":
+        status = store.sql("SELECT status FROM runs WHERE id = ?", (run,)).fetchone()
+        record = cls(*status or ())
+        chains: dict[str, list[Change]] = defaultdict(list)
+        query = "SELECT path, before, after, doubt, stayed FROM changes WHERE run = ? ORDER BY id"
+        for path, *states, stayed in store.sql(query, (run,)):
+            change = Change(unpacked(path), *states)
+            _extend(chains[change.path], change)
+            if stayed:
+                record.stayed.add(change.path)
+        for path, chain in sorted(chains.items()):
+            for change in chain:
+                if change.before == change.after:
+                    continue
+                if change.gap:
+                    record.gaps[path] = change
+                else:
+                    record.changes.setdefault(path, []).append(change)
+        return record
+
+    @property
+    def files(self) -> list[str]:
+        every = (*self.gaps.values(), *(c for chain in self.changes.values() for c in chain))
+        return sorted({change.path for change in every if change.is_of_file})
+
+
+def _extend(chain: list[Change], change: Change) -> None:
+    if chain and (last := chain[-1]).after == change.before:
+        chain[-1] = last._replace(after=change.after, doubt=last.doubt or change.doubt)
+    else:
+        chain.append(change)

@@ -1,0 +1,90 @@
+"""Turns differences in the tree into the changes of runs. For one thread at a time."""
+
+import time
+from collections.abc import Sequence
+
+from hintloop.checkpoints.calls import Calls, OpenCall, claims
+from hintloop.checkpoints.index import Difference, Update
+from hintloop.checkpoints.record import Change
+from hintloop.checkpoints.store import Store, packed
+from hintloop.checkpoints.tree import Sight, Tree
+from hintloop.errors import WorkspaceError
+
+
+class Recorder:
+    def __init__(self, store: Store, tree: Tree) -> None:
+        self.store, self.tree, self.calls = store, tree, Calls(store)
+
+    def begin(self, id: str, run: str, edited: str | None) -> None:
+        """Takes the checkpoint before a call: of the `edited` file, or else of the whole tree."""
+        paths = self.tree.locate(edited) if edited else []
+        try:
+            with self.store.transaction():
+                others = self.recover()
+                update = Update(self.store, self.tree, bool(others))
+                self._attribute(others, update.look(paths) if paths else update.scan())
+                self.calls.open(id, run, paths or self.tree.roots, bool(paths), update.now)
+        except BaseException:
+            self.calls.release(id)
+            raise
+
+    def end(self, id: str) -> list[Change]:
+        """Records what has changed since `begin`, and gives the part that is this run's."""
+        try:
+            with self.store.transaction():
+                calls = self.calls.all()
+                return next((self._close(call, calls) for call in calls if call.id == id), [])
+        finally:
+            self.calls.release(id)
+
+    def recover(self) -> list[OpenCall]:
+        """Closes the calls that a crash cut short, and gives the others."""
+        calls = self.calls.all()
+        for call in [call for call in calls if not call.alive]:
+            self._close(call, calls)
+            calls.remove(call)
+        return calls
+
+    def disown(self, paths: Sequence[str]) -> None:
+        """Keeps what an undo did from being put down to another agent's command."""
+        if self.calls.all():
+            Update(self.store, self.tree, False).look(paths)
+
+    def note_gap(self, run: str, reason: str) -> None:
+        """Records that a call of this run went unwatched."""
+        self._add(run, Change(self.tree.roots[0], "", f"?{reason}"))
+
+    def _close(self, call: OpenCall, calls: list[OpenCall]) -> list[Change]:
+        update = Update(self.store, self.tree, True)
+        try:
+            found = update.look(call.scope) if call.is_edit else update.scan()
+        except WorkspaceError as error:
+            if error.code != "huge":
+                raise
+            gap = Difference(self.tree.roots[0], "", Sight("?huge"), False)
+            found = [*update.look_at_known(), gap]
+        self.calls.close(call.id)
+        return [change for run, change in self._attribute(calls, found) if run == call.run]
+
+    def _attribute(
+        self, calls: list[OpenCall], found: list[Difference]
+    ) -> list[tuple[str, Change]]:
+        changes = [
+            (run, Change(difference.path, difference.before, difference.now.state, doubt))
+            for difference in found
+            for run, doubt in claims(calls, difference).items()
+        ]
+        for run, change in changes:
+            self._add(run, change)
+        return changes
+
+    def _add(self, run: str, change: Change) -> None:
+        self.store.sql(
+            "INSERT INTO runs VALUES (?, ?, 'done')"
+            " ON CONFLICT (id) DO UPDATE SET time = excluded.time",
+            (run, time.time()),
+        )
+        self.store.sql(
+            "INSERT INTO changes (run, path, before, after, doubt) VALUES (?, ?, ?, ?, ?)",
+            (run, packed(change.path), change.before, change.after, change.doubt),
+        )

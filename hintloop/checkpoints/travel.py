@@ -1,0 +1,54 @@
+"""Undo and redo. Either can be repeated after a crash, and then does what is left."""
+
+import sqlite3
+from collections.abc import Iterable
+from contextlib import suppress
+
+from hintloop.checkpoints.record import DOUBTS, Record
+from hintloop.checkpoints.recorder import Recorder
+from hintloop.checkpoints.store import Store, packed
+from hintloop.checkpoints.tree import Step
+
+
+def travel(recorder: Recorder, run: str, record: Record, *, back: bool) -> dict[str, str]:
+    """Gives each path's outcome: "done", "needless", or why it was left."""
+    store, outcomes, steps = recorder.store, {}, []
+    for path, (change, *more) in record.changes.items():
+        if doubt := "between" if more else change.doubt:
+            if back:
+                outcomes[path] = DOUBTS[doubt]
+        elif back:
+            steps.append(Step(path, change.after, change.before))
+        elif path not in record.stayed:
+            steps.append(Step(path, change.before, change.after))
+    if back:
+        _mark(store, run, "undoing")
+    with store.transaction():
+        for step in steps:  # a missing copy must show before anything is deleted
+            store.content(step.wanted)
+        loaded = ((step, store.content(step.wanted)) for step in _ordered(steps))
+        outcomes |= {step.path: outcome for step, outcome in recorder.tree.restore(loaded)}
+        recorder.disown([path for path, outcome in outcomes.items() if outcome == "done"])
+    # On a second try, what needs no change may be the work of the first.
+    moved = ("done",) if record.status == "done" else ("done", "needless")
+    stayed = [path for path, outcome in outcomes.items() if outcome not in moved]
+    _mark(store, run, "undone" if back else "done", stayed if back else ())
+    return outcomes
+
+
+def _ordered(steps: list[Step]) -> list[Step]:
+    """Removals come first, children before parents. Then the rest, parents before children."""
+    removals = sorted((step for step in steps if not step.wanted), reverse=True)
+    return removals + sorted(step for step in steps if step.wanted)
+
+
+def _mark(store: Store, run: str, status: str, stayed: Iterable[str] = ()) -> None:
+    # Undo must work on a disk that the run has filled. These notes only make redo more exact.
+    with suppress(sqlite3.OperationalError), store.transaction():
+        store.sql("UPDATE runs SET status = ? WHERE id = ? AND status != 'expired'", (status, run))
+        if status == "done":
+            store.sql("UPDATE changes SET stayed = 0 WHERE run = ?", (run,))
+        store.db.executemany(
+            "UPDATE changes SET stayed = 1 WHERE run = ? AND path = ?",
+            ((run, packed(path)) for path in stayed),
+        )

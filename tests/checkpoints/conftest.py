@@ -1,0 +1,103 @@
+import itertools
+import os
+import stat
+import subprocess
+from contextlib import ExitStack, closing, contextmanager
+
+import pytest
+
+from hintloop import SystemState
+from hintloop.checkpoints import Checkpoints, Limits
+from hintloop.permissions.actions import Action
+
+NUMBERS = itertools.count()
+
+
+class Actor:
+    """Stands in for an agent: it changes files between `before` and `after`."""
+
+    def __init__(self, root, folders=(), save=True, **limits):
+        self.root, self.state = root, SystemState(root)
+        self.checkpoints = Checkpoints(
+            self.state, [str(f) for f in folders], save=save, limits=Limits(**limits)
+        )
+        self.start()
+
+    def start(self):
+        self.run = f"run-{next(NUMBERS)}"
+        self.checkpoints.start_run(self.run)
+        return self.run
+
+    @contextmanager
+    def call(self, edited=None):
+        action = Action("edit", str(self.root / edited)) if edited else Action("command")
+        self.checkpoints.before(action).result()
+        try:
+            yield
+        finally:
+            self.changed = self.checkpoints.after(action).result()
+
+    def shell(self, command):
+        with self.call():
+            subprocess.run(command, shell=True, cwd=self.root, check=True, capture_output=True)
+
+    def write(self, name, text):
+        with self.call(name):
+            self.state.workspace.write_bytes(str(self.root / name), text.encode())
+
+    def undo(self, run=None):
+        return self.checkpoints.undo(run or self.run)
+
+    def redo(self, run=None):
+        return self.checkpoints.redo(run or self.run)
+
+    @property
+    def files(self):
+        return self.checkpoints.files_changed().result()
+
+    def close(self):
+        self.checkpoints.close()
+        self.state.close()
+
+
+@pytest.fixture
+def make_actor(project):
+    with ExitStack() as stack:
+        yield lambda root=project, **options: stack.enter_context(closing(Actor(root, **options)))
+
+
+@pytest.fixture
+def actor(make_actor):
+    return make_actor()
+
+
+@pytest.fixture
+def put(project):
+    """Writes files as the user: `put({"a/b.txt": "text"})`."""
+
+    def put(files):
+        for name, text in files.items():
+            (project / name).parent.mkdir(parents=True, exist_ok=True)
+            (project / name).write_text(text)
+
+    return put
+
+
+@pytest.fixture
+def picture(project):
+    """Every path in the project, with its kind, mode and content."""
+
+    def picture():
+        found = {}
+        for folder, folders, files in os.walk(project):
+            for path in (project / folder / name for name in folders + files):
+                name, mode = str(path.relative_to(project)), path.lstat().st_mode
+                if stat.S_ISLNK(mode):
+                    found[name] = ("link", 0, os.readlink(path))
+                elif stat.S_ISREG(mode):
+                    found[name] = ("file", stat.S_IMODE(mode), path.read_bytes())
+                else:
+                    found[name] = ("folder" if path.is_dir() else "other", stat.S_IMODE(mode), None)
+        return found
+
+    return picture
