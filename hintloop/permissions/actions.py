@@ -34,6 +34,7 @@ class Verdict:
     rules: tuple[str, ...] = ()  # which would allow this from now on
     summary: str = ""  # what to show the user, where the target alone is not enough
     unconfined: bool = False  # the call gets a worker outside the sandbox
+    read_only: bool = False  # a command that changes nothing, so it needs no checkpoint
 
 
 def as_mode(name: str) -> Mode:

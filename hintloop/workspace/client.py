@@ -33,6 +33,19 @@ class Workspace:
         weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
         return folder
 
+    @property
+    def confined(self) -> bool:
+        """Whether requests run in a sandbox. The first look may probe the system."""
+        return False
+
+    def pinned(self) -> "Workspace":
+        """For a background job to keep: it stays with one worker, though a sandbox replaces it."""
+        return self
+
+    def take_notes(self) -> list[str]:
+        """What the model should hear, once, about something that the sandbox did."""
+        return []
+
     def unconfined(self) -> "Workspace":
         """The same place, outside any sandbox."""
         return self
