@@ -1,7 +1,14 @@
+import os
+
+from hintloop.errors import ToolError
 from hintloop.messages import Json
 from hintloop.permissions.actions import Action
+from hintloop.tools import globbing, searching
 from hintloop.tools.base import BaseTool
 from hintloop.tools.result import ToolResult
+
+_MOST_PATHS = 250
+_NOTHING = "No files match. Ignored files are listed only if path or the pattern spells them out."
 
 
 class GlobTool(BaseTool):
@@ -9,10 +16,61 @@ class GlobTool(BaseTool):
     read_only = True
 
     def action(self, params: Json) -> Action:
-        return Action("read", self.state.resolve(params.get("path", ".")))
+        bases = list(self._bases(params))
+        try:
+            shared = os.path.commonpath([os.path.normpath(base) for base in bases])
+        except ValueError:
+            raise ToolError("The pattern spans several drives. Search one at a time.") from None
+        return Action("read", bases[0] if len(bases) == 1 else shared)
+
+    def _bases(self, params: Json) -> dict[str, list[str]]:
+        """Each path that the pattern spells out, with the patterns below it. "" is the path."""
+        folder, glob = searching.place(self.state, params), params["pattern"]
+        if glob.startswith("!"):
+            return {folder: ["*"]}
+        for known in (folder, self.state.root):  # whose own name may hold [ or {
+            if glob.startswith(prefix := os.path.join(known, "")):
+                folder, glob = known, f"./{glob.removeprefix(prefix)}"
+                break
+        bases: dict[str, list[str]] = {}
+        for pattern in globbing.expand(glob):
+            start, rest = globbing.literal_start(pattern)
+            if ".." in rest.split("/"):
+                raise ToolError("A pattern cannot have .. after a wildcard. Put it in path.")
+            if "/" not in pattern:  # a bare name, at any depth
+                bases.setdefault(folder, []).append(f"**/{pattern}")
+            if "/" in pattern or not rest:
+                base = self.state.resolve(os.path.join(folder, _home(start)))
+                bases.setdefault(base, []).append(rest and f"/{rest}")
+        return bases
 
     def _execute_impl(self, params: Json) -> ToolResult:
-        path = self.action(params).target
-        found = self.workspace.request("search.glob", path=path, pattern=params["pattern"])
-        matches = [self.state.display(path) for path in found["paths"]]
-        return ToolResult(True, {"matches": matches}, text="\n".join(matches) or "No files match.")
+        folder, glob = searching.place(self.state, params), params["pattern"]
+        found = searching.request(
+            self.state,
+            self.workspace,
+            "names.glob",
+            path=folder,
+            target=self.action(params).target,
+            bases=self._bases(params),
+            exclude=globbing.anchored([glob[1:]], folder) if glob.startswith("!") else [],
+            most=_MOST_PATHS,
+            seconds=searching.SECONDS,
+            **searching.scope(self.state),
+        )
+        names = [self.state.display(p) + os.sep * p.endswith(os.sep) for p in found["paths"]]
+        lines = searching.fitting([searching.on_one_line(name) for name in names])
+        matches, count = names[: len(lines)], found["count"]
+        if cut := len(matches) < count:
+            lines.append(f"[{len(matches)} of {count:,}, the shallowest. Narrow the pattern.]")
+        if found["outside"]:
+            link = searching.on_one_line(self.state.display(found["outside"][0]))
+            lines.append(f"[{link} leads elsewhere through a link. Give it as path to search it.]")
+        if found["unfinished"]:
+            lines.append(f"[{searching.UNFINISHED}]")
+        data = {"matches": matches, "count": count, "truncated": cut or found["unfinished"]}
+        return ToolResult(True, data, text="\n".join(lines) or _NOTHING)
+
+
+def _home(path: str) -> str:
+    return os.path.expanduser(path) if path.startswith("~/") else path

@@ -1,7 +1,20 @@
+import os
+from collections.abc import Iterator
+from pathlib import PurePath
+
+from hintloop.errors import ToolError
 from hintloop.messages import Json
 from hintloop.permissions.actions import Action
+from hintloop.tools import globbing, searching
 from hintloop.tools.base import BaseTool
+from hintloop.tools.file_types import type_globs
 from hintloop.tools.result import ToolResult
+
+BLOCK_SECONDS = 2.5  # of processor time, for one block of one file
+_USUAL_LINES = 250
+_MOST_LINES = 5000
+_MOST_OFFSET = 100_000
+_MOST_PATTERN = 10_000
 
 
 class GrepTool(BaseTool):
@@ -9,16 +22,119 @@ class GrepTool(BaseTool):
     read_only = True
 
     def action(self, params: Json) -> Action:
-        return Action("read", self.state.resolve(params.get("path", ".")))
+        return Action("read", searching.place(self.state, params))
 
     def _execute_impl(self, params: Json) -> ToolResult:
-        found = self.workspace.request(
-            "search.grep",
-            path=self.action(params).target,
-            pattern=params["pattern"],
-            ignore_case=params.get("-i", False),
+        limit = min(int(params.get("head_limit", _USUAL_LINES)) or _MOST_LINES, _MOST_LINES)
+        found = self.search(params, limit + 1)
+        entries = list(self._entries(found, params))
+        shown = searching.fitting(entries[:limit])
+        notes = list(self._gaps(found))
+        if not shown and (found["slow"] or found["unfinished"]):
+            raise ToolError(" ".join(["No match was found, but not all was searched.", *notes]))
+        if cut := len(shown) < len(entries):
+            notes.insert(0, _how_to_go_on(found, params, len(shown)))
+        if not shown:
+            notes.insert(0, _nothing(found, params))
+        output = "\n".join([*shown, *(f"[{note}]" if shown else note for note in notes)])
+        data = {"output": output, "file_count": found["file_count"], "truncated": cut}
+        return ToolResult(True, data, text=output)
+
+    def search(self, params: Json, most: int) -> Json:
+        """The worker's answer, with up to `most` files or lines."""
+        if len(params["pattern"]) > _MOST_PATTERN:
+            raise ToolError(f"A pattern can have at most {_MOST_PATTERN:,} characters.")
+        if (skip := int(params.get("offset", 0))) > _MOST_OFFSET:
+            raise ToolError(f"offset can be at most {_MOST_OFFSET:,}. Narrow the search.")
+        path, mode = self.action(params).target, params.get("output_mode")
+        listed = globbing.split_list(params.get("glob", ""))
+        listed = [glob + "**" * (glob[0] != "!" and glob[-1] == "/") for glob in listed]
+        globs = globbing.anchored(listed, path, self.state.current_directory)
+        query = searching.scope(self.state) | {
+            "pattern": params["pattern"],
+            "ignore_case": params.get("-i", False),
+            "multiline": params.get("multiline", False),
+            "counting": mode == "count",
+            "globs": globs,
+            "types": [g for name in params.get("type", "").split(",") for g in type_globs(name)],
+            "block_seconds": BLOCK_SECONDS,
+        }
+        return searching.request(
+            self.state,
+            self.workspace,
+            "grep.run",
+            path=path,
+            query=query,
+            outright=_spelt_out(globs, path),
+            lines=_context(params) if mode == "content" else None,
+            skip=skip,
+            most=most,
+            seconds=searching.SECONDS,
         )
-        form = "{}:{}:{}" if params.get("output_mode") == "content" else "{}"
-        lines = (form.format(self.state.display(path), *rest) for path, *rest in found["lines"])
-        output = "\n".join(dict.fromkeys(lines))
-        return ToolResult(True, {"output": output}, text=output or "No matches.")
+
+    def _name(self, found: Json, path: str) -> str:
+        return searching.on_one_line(self.state.display(os.path.join(found["root"], path)))
+
+    def _entries(self, found: Json, params: Json) -> Iterator[str]:
+        """One for each file or line, in ripgrep's form."""
+        mode, spaced = params.get("output_mode"), any(_context(params).values())
+        following = None
+        for path, value in found["files"]:
+            name = self._name(found, path)
+            if mode != "content":
+                yield f"{name}:{value}" if mode == "count" else name
+            elif value is None:
+                yield f"{name}: binary file matches"
+            else:
+                for number, matches, text in value:
+                    gap = "--\n" if spaced and following not in (None, (path, number)) else ""
+                    fields = [name, str(number), text] if params.get("-n", True) else [name, text]
+                    yield gap + (":" if matches else "-").join(fields)
+                    following = (path, number + 1)
+
+    def _gaps(self, found: Json) -> Iterator[str]:
+        """What was not searched."""
+        if slow := ", ".join(self._name(found, path) for path in found["slow"][:5]):
+            yield (
+                f"The pattern took too long on {slow}. "
+                "Simplify it, above all a repeat inside a repeat."
+            )
+        if names := ", ".join(self._name(found, path) for path in found["unreadable"]):
+            more = found["unreadable_count"] - len(found["unreadable"])
+            yield f"Could not read {names}{f' and {more:,} more' * bool(more)}."
+        if found["unfinished"]:
+            yield searching.UNFINISHED
+
+
+def _context(params: Json) -> dict[str, int]:
+    around = int(params.get("-C", 0))
+    return {"before": int(params.get("-B", around)), "after": int(params.get("-A", around))}
+
+
+def _spelt_out(globs: list[str], folder: str) -> list[str]:
+    """The paths below `folder` that the globs name before any wildcard."""
+    top = PurePath(os.path.normpath(folder))
+    starts = (top / globbing.literal_start(glob)[0] for glob in globs if glob[0] != "!")
+    return sorted({path.relative_to(top).as_posix() for path in starts if top in path.parents})
+
+
+def _how_to_go_on(found: Json, params: Json, shown: int) -> str:
+    files = f"{found['file_count']:,} file{'s' * (found['file_count'] != 1)}"
+    summary = {
+        "content": f"More lines match, in {files} in all.",
+        "count": f"{found['line_count']:,} lines match in {files}.",
+    }.get(params.get("output_mode", ""), f"{files} match.")
+    return f"{summary} Narrow the search, or go on with offset={params.get('offset', 0) + shown}."
+
+
+def _nothing(found: Json, params: Json) -> str:
+    if found["file_count"] and params.get("offset"):
+        return "Nothing is left after this offset."
+    if r"\|" in params["pattern"]:
+        return r"No matches. Note that \| is the character |, and | alone means 'or'."
+    if params.get("type"):
+        globs = " ".join(g for name in params["type"].split(",") for g in type_globs(name))
+        return f"No matches in {globs}."
+    if params.get("glob"):
+        return "No matches. Ignored files are searched only if path or glob spells them out."
+    return "No matches."

@@ -6,6 +6,7 @@ below a folder. pathspec matches whole paths rule by rule, which costs more than
 
 from __future__ import annotations
 
+import os
 import re
 from functools import lru_cache
 from itertools import count
@@ -99,6 +100,7 @@ class _Names:
         self.fits = _any_of((part for part, _ in rules), fold)
         self._rules = sorted(rules, key=lambda pair: pair[1], reverse=True)
         self._fold = fold
+        self.simple = not any(negated or for_folders for _, (_, negated, for_folders) in rules)
 
     def last(self, name: str, is_folder: bool) -> Rule | None:
         if self.fits(name):
@@ -150,6 +152,20 @@ class GlobSet:
             self._elsewhere = GlobSet(self._deep, self._fold, self._anywhere)
             self._elsewhere._elsewhere = self._elsewhere
         return self._elsewhere
+
+    def at(self, folder: str) -> GlobSet:
+        """Patterns that start at the file system's root, seen from an absolute folder."""
+        globs = self
+        for name in filter(None, os.path.abspath(folder).split(os.sep)):
+            globs = globs.enter(name)
+        return globs
+
+    def chosen(self, files: list[str]) -> list[str]:
+        """The file names whose verdict is True."""
+        fitting = {name for names in self.names for name in filter(names.fits, files)}
+        if all(names.simple for names in self.names):
+            return list(fitting)
+        return [name for name in fitting if self.verdict(name, False)]
 
     def verdict(self, name: str, is_folder: bool) -> bool | None:
         """True if the last pattern that fits is plain, False if it is negated, None with none."""

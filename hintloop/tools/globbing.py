@@ -1,0 +1,91 @@
+"""Reads globs as models write them, into the gitignore-style patterns that the worker matches."""
+
+import os
+import re
+from itertools import pairwise
+from pathlib import PurePath
+
+from hintloop.errors import ToolError
+
+_MOST_PATTERNS = 256
+_MOST_CHARACTERS = 4096
+_BRACE_TOKEN = re.compile(r"\\.|[{},]", re.DOTALL)
+_PLAIN = re.compile(r"(?:\\.|[^*?\[\\])*", re.DOTALL)
+_LISTED = re.compile(r"(?:\\.|\{[^{}]*\}|\[[^\]]*\]|[^,\s])+")
+
+
+def split_list(text: str) -> list[str]:
+    """`*.js, *.ts` and `*.js !*.min.js` are two globs each. `my docs/*.md` is one."""
+    globs: list[str] = []
+    end = 0
+    for found in _LISTED.finditer(_checked(text)):
+        gap, end = text[end : found.start()], found.end()
+        if not globs or "," in gap or found[0][0] in "*!" or re.search(r"\*[^/]*$", globs[-1]):
+            globs.append(found[0])
+        else:
+            globs[-1] += gap + found[0]
+    return globs
+
+
+def _checked(text: str) -> str:
+    if len(text) > _MOST_CHARACTERS:
+        raise ToolError(f"A glob can have at most {_MOST_CHARACTERS:,} characters.")
+    if "\0" in text:
+        raise ToolError("A glob cannot hold a NUL character.")
+    return text
+
+
+def expand(glob: str) -> list[str]:
+    """The alternatives of its braces. `[id]` also stands for itself, as in a web app's routes."""
+    glob = _checked(glob).replace(os.sep, "/")
+    pending, done = [glob], []
+    while pending:
+        if choices := _first_braces(text := pending.pop()):
+            pending += reversed(choices)
+        else:
+            done += [text, re.sub(r"(?<!\\)\[", r"\\[", text)]
+        if len(pending) + len(done) // 2 > _MOST_PATTERNS:
+            raise ToolError(f"The braces give over {_MOST_PATTERNS} patterns. Use a wildcard.")
+    return list(dict.fromkeys(done))
+
+
+def _first_braces(text: str) -> list[str]:
+    opened: list[list[int]] = []  # for each open brace, where it and its commas are
+    for token in _BRACE_TOKEN.finditer(text):
+        if token[0] == "{":
+            opened.append([token.start()])
+        elif token[0] == "," and opened:
+            opened[-1].append(token.start())
+        elif token[0] == "}" and opened:
+            marks = [*opened.pop(), token.start()]
+            choices = [text[start + 1 : end] for start, end in pairwise(marks)]
+            if len(choices) == 1:  # `*.{py}`, or a template's `{{name}}`
+                choices.append(rf"\{{{choices[0]}\}}")
+            return [text[: marks[0]] + choice + text[token.end() :] for choice in choices]
+    return []
+
+
+def literal_start(pattern: str) -> tuple[str, str]:
+    """The path that a pattern spells out before its first wildcard, and the rest."""
+    parts = pattern.split("/")
+    plain = next((at for at, part in enumerate(parts) if not _PLAIN.fullmatch(part)), len(parts))
+    start = "/".join(parts[:plain]) + "/" * (0 < plain < len(parts))
+    return re.sub(r"\\(.)", r"\1", start), "/".join(parts[plain:])
+
+
+def anchored(globs: list[str], *folders: str) -> list[str]:
+    """Patterns that start at the file system's root. One with a slash may start at any folder."""
+    starts = dict.fromkeys(escape(PurePath(os.path.normpath(f)).as_posix()) for f in folders)
+    patterns = []
+    for glob in globs:
+        sign = "!" * glob.startswith("!")
+        for pattern in filter(None, expand(glob.removeprefix("!"))):
+            if "/" not in pattern.rstrip("/") or os.path.isabs(pattern):
+                patterns.append(sign + pattern)
+            if "/" in pattern.rstrip("/"):
+                patterns += [f"{sign}{start}/{pattern.removeprefix('./')}" for start in starts]
+    return patterns
+
+
+def escape(path: str) -> str:
+    return re.sub(r"[*?\[\\]", r"\\\g<0>", path)

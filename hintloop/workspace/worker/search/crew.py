@@ -1,0 +1,166 @@
+"""Shares one search among processes. A thread feeds each, since Windows cannot poll a pipe."""
+
+from __future__ import annotations
+
+import threading
+from time import monotonic
+
+from ..call import Call, Refusal
+from .job import Job
+from .plan import is_literal
+from .pool import Searcher, cores, pool
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any
+
+    from .job import Task
+
+    Ask = Callable[[str, dict[str, Any]], dict[str, Any]]
+
+_MOST_SLOW_FILES = 3
+_MOST_TASKS = 64
+# A literal cannot hold the GIL for long, so the worker searches for it too. Two would fight.
+_in_worker = threading.Lock()
+
+
+class Crew:
+    """A context manager. The calling thread leads, and others join if there is enough to do."""
+
+    def __init__(self, call: Call, query: dict[str, Any], seconds: float) -> None:
+        self.counts: dict[str, int] = {}
+        self.slow: list[str] = []
+        self.unreadable: list[str] = []
+        self.pending: list[Task] = []
+        self._call, self._query, self._seconds = call, query, seconds
+        self._deadline = monotonic() + seconds
+        self._changed = threading.Condition()
+        self._searchers: set[Searcher] = set()
+        self._leader: Searcher | None = None
+        self._job: Job | None = None
+        self._working, self._size = 0, 1
+        self._failure: Exception | None = None
+        literal = is_literal(query["pattern"]) and not query["multiline"]
+        self._local = literal and _in_worker.acquire(blocking=False)
+
+    def __enter__(self) -> Crew:
+        self._call.on_cancel(lambda: self._fail(Refusal("Cancelled.", "cancelled")))
+        return self
+
+    def __exit__(self, kind: object, error: Exception | None, trace: object) -> None:
+        if error:
+            self._fail(error)
+        if self._local:
+            _in_worker.release()
+        if self._leader:
+            self._dismiss(self._leader)
+        self._job = None
+
+    def search(self, tasks: list[Task], large: bool) -> None:
+        """Returns with tasks still `pending` if it had to give up."""
+        self.pending = tasks
+        if large:
+            self._grow()
+        self._start()
+        self._work(self._ask)
+        self._check()
+
+    def show(self, **body: Any) -> list[Any]:
+        self._start()
+        answer = self._ask("show", {**body, "seconds": self._seconds})
+        self.slow += answer["slow"]
+        self.unreadable += answer["unreadable"]
+        return list(answer["files"])
+
+    def _start(self) -> None:
+        if self._local:
+            self._job = self._job or Job(self._query, self._check)
+        elif not self._leader:
+            self._leader = self._hire(needed=True)
+            self._ask("start", self._query)
+
+    def _ask(self, op: str, body: dict[str, Any]) -> dict[str, Any]:
+        if not self._leader:
+            return dict(getattr(self._job, op)(**body))
+        try:
+            return self._leader.ask(op, body)
+        finally:
+            self._check()  # if it was killed, this has the reason
+
+    def _check(self) -> None:
+        if self._failure:
+            raise self._failure
+
+    def _fail(self, error: Exception) -> None:
+        with self._changed:
+            self._failure = self._failure or error
+            for searcher in self._searchers:
+                searcher.kill()
+            self._changed.notify_all()
+
+    def _hire(self, needed: bool) -> Searcher | None:
+        if searcher := pool.take(needed):
+            with self._changed:
+                self._searchers.add(searcher)
+                if self._failure:
+                    searcher.kill()
+        return searcher
+
+    def _dismiss(self, searcher: Searcher) -> None:
+        with self._changed:
+            self._searchers.discard(searcher)
+        pool.give_back(searcher)
+
+    def _grow(self) -> None:
+        for _ in range(self._size, cores()):
+            self._size += 1
+            threading.Thread(target=self._assist, daemon=True).start()
+
+    def _assist(self) -> None:
+        try:
+            searcher = self._hire(needed=False)
+        except OSError:  # no more processes are allowed, so the leader does it all
+            return
+        if searcher:
+            try:
+                searcher.ask("start", self._query)
+                self._work(searcher.ask)
+            except Exception as error:
+                self._fail(error)
+            finally:
+                self._dismiss(searcher)
+
+    def _work(self, ask: Ask) -> None:
+        while tasks := self._next():
+            answer = ask("search", {"tasks": tasks, "seconds": self._deadline - monotonic()})
+            with self._changed:
+                self.counts.update(answer["counts"])
+                self.slow += answer["slow"]
+                self.unreadable += answer["unreadable"]
+                self.pending += answer["tasks"]
+                self._working -= 1
+                self._changed.notify_all()
+                if self.pending:
+                    self._grow()
+
+    def _next(self) -> list[Task]:
+        """A share of the tasks, or none once the search is over."""
+        with self._changed:
+            while not self._failure:
+                spent = monotonic() > self._deadline or len(self.slow) >= _MOST_SLOW_FILES
+                if self.pending and not spent:
+                    return self._share()
+                if not self._working:
+                    break
+                self._changed.wait()
+            return []
+
+    def _share(self) -> list[Task]:
+        self._working += 1
+        folder, names = self.pending[-1]
+        if len(self.pending) == 1 and names and len(names) > 1:  # these may be large files
+            self.pending[:] = [(folder, names[::2]), (folder, names[1::2])]
+        size = min(_MOST_TASKS, -(-len(self.pending) // self._size))
+        tasks, self.pending[-size:] = self.pending[-size:], []
+        return tasks

@@ -1,0 +1,134 @@
+"""One process's part in a Grep. Work comes as tasks, and what a time slice leaves goes back."""
+
+from __future__ import annotations
+
+import os
+from time import monotonic
+
+from ..globs import GlobSet
+from ..walk import Folder
+from .plan import Plan
+from .scan import Scanner
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any, Optional
+
+    # A folder below the root, as "" or "a/b/", and the files to search. None: list it first.
+    Task = tuple[str, Optional[list[str]]]
+
+_SLICE_SECONDS = 0.015
+_FILES_A_TASK = 200
+
+
+class TooSlow(Exception):
+    """The pattern has spent too long on one block of a file."""
+
+
+class OutOfTime(Exception):
+    pass
+
+
+class Job:
+    """`tick` is called now and then, and may raise to stop."""
+
+    def __init__(self, query: dict[str, Any], tick: Callable[[], None]) -> None:
+        self._query, self._tick = query, tick
+        self._root = os.path.join(query["root"], "")
+        self._starts = set(query["starts"])
+        self._deadline = 0.0
+        plan = Plan(query["pattern"], query["ignore_case"], query["multiline"])
+        self._scanner = Scanner(plan, query["counting"], query["named"], self._between_blocks)
+        self._only = any(not glob.startswith("!") for glob in query["globs"])
+        self._types = GlobSet.parse(query["types"])
+        self._places: dict[str, tuple[Folder, GlobSet]] = {}
+
+    def _between_blocks(self) -> None:
+        self._tick()
+        if monotonic() > self._deadline:
+            raise OutOfTime
+
+    def search(self, tasks: list[Task], seconds: float) -> dict[str, Any]:
+        """Works for one slice. `seconds` is what is left for the whole search."""
+        self._deadline, stop = monotonic() + seconds, monotonic() + _SLICE_SECONDS
+        counts, slow, unreadable = {}, [], []
+        count = self._scanner.count
+        self._tick()
+        while tasks and monotonic() < stop:
+            folder, names = tasks.pop()
+            if names is None:
+                try:
+                    tasks += self._list(folder)
+                except OSError:
+                    unreadable.append(folder)
+                continue
+            prefix = self._root + folder
+            while names and monotonic() < stop:
+                name = names.pop()
+                try:
+                    if found := count(prefix + name):
+                        counts[folder + name] = found
+                except OSError:
+                    unreadable.append(folder + name)
+                except TooSlow:
+                    slow.append(folder + name)
+                except OutOfTime:
+                    names.append(name)
+            if names:
+                tasks.append((folder, names))
+        return {"tasks": tasks, "counts": counts, "slow": slow, "unreadable": unreadable}
+
+    def _list(self, path: str) -> list[Task]:
+        folder, globs = self._place(path)
+        folders, others = folder.scan()
+        names = [entry.name for entry in others if entry.is_file(follow_symlinks=False)]
+        inner = [entry.name for entry in folders]
+        if self._types:
+            names = list(filter(self._types.names[0].fits, names))
+        if self._only:
+            names = globs.chosen(names)
+            inner = [name for name in inner if globs.enter(name)]
+        elif globs:
+            names = [name for name in names if globs.verdict(name, False) is None]
+        if globs:
+            inner = [name for name in inner if globs.verdict(name, True) is not False]
+        below = (f"{path}{name}/" for name in inner)
+        tasks: list[Task] = [(sub, None) for sub in below if sub not in self._starts]
+        for at in range(0, len(names), _FILES_A_TASK):
+            tasks.append((path, names[at : at + _FILES_A_TASK]))
+        return tasks
+
+    def _place(self, path: str) -> tuple[Folder, GlobSet]:
+        if path not in self._places:
+            if path in self._starts:
+                query, full = self._query, os.path.join(self._root, path)
+                folder = Folder.at(full, query["project"], query["hidden"])
+                globs = GlobSet.parse(query["globs"]).at(full)
+            else:
+                parent, slash, name = path[:-1].rpartition("/")
+                folder, globs = self._place(parent + slash)
+                folder, globs = folder.child(name), globs.enter(name)
+            self._places[path] = folder, globs
+        return self._places[path]
+
+    def show(
+        self, paths: list[str], before: int, after: int, most: int, seconds: float
+    ) -> dict[str, Any]:
+        """The first `most` lines of the result, by file."""
+        self._deadline = monotonic() + seconds
+        files, slow, unreadable = [], [], []
+        for path in paths:
+            try:
+                if (rows := self._scanner.rows(self._root + path, before, after, most)) != []:
+                    files.append((path, rows))
+                    most -= len(rows) if rows else 1
+            except OSError:
+                if self._query["named"]:
+                    raise
+                unreadable.append(path)
+            except (TooSlow, OutOfTime):
+                slow.append(path)
+            if most <= 0 or monotonic() > self._deadline:
+                break
+        return {"files": files, "slow": slow, "unreadable": unreadable}

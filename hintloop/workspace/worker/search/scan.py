@@ -1,0 +1,168 @@
+"""Searches one file, a block of whole lines at a time."""
+
+from __future__ import annotations
+
+import codecs
+import os
+from operator import methodcaller
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Iterator
+
+    from .plan import Plan
+
+    Row = tuple[int, bool, str]  # a line's number, whether it matches, and its text
+
+FIRST_BYTES = 64 * 1024
+_LONGEST_BYTES = 32 * 1024 * 1024  # of a line, or of a block for a multiline pattern
+_LINE_CHARACTERS = 400
+# A pipe that takes a file's place must not block.
+_OPEN = os.O_RDONLY | getattr(os, "O_BINARY", 0) | getattr(os, "O_NONBLOCK", 0)
+_CODECS = {
+    codecs.BOM_UTF32_LE: "utf-32",
+    codecs.BOM_UTF32_BE: "utf-32",
+    codecs.BOM_UTF16_LE: "utf-16",
+    codecs.BOM_UTF16_BE: "utf-16",
+    codecs.BOM_UTF8: "utf-8-sig",
+}
+_MARKS = tuple(_CODECS)
+_end = methodcaller("end")
+
+
+class Scanner:
+    """`tick` is called between blocks, and may raise to stop. `named` also searches binaries."""
+
+    def __init__(self, plan: Plan, counting: bool, named: bool, tick: Callable[[], None]) -> None:
+        self._plan, self._counting, self._named, self._tick = plan, counting, named, tick
+
+    def count(self, path: str) -> int:
+        """How many lines match. Unless it is counting, it stops at 1."""
+        file = os.open(path, _OPEN)
+        try:
+            data = os.read(file, FIRST_BYTES)
+            if len(data) < FIRST_BYTES and not self._named and not data.startswith(_MARKS):
+                return 0 if not data or 0 in data else self._count(data)
+            total = 0
+            for block in self._blocks(file, data):
+                total += self._count(block)
+                if total and not self._counting:
+                    break
+            return total
+        finally:
+            os.close(file)
+
+    def _count(self, block: bytes) -> int:
+        if not (expressions := self._plan.candidates(block)):
+            return 0
+        text, stop = self._text(block)
+        if self._plan.multiline:
+            spans = self._spans(block)
+            return sum(1 for _ in spans) if self._counting else int(any(spans))
+        if not self._counting:
+            for expression in expressions:
+                if expression.search(text, 0, stop):
+                    return 1
+            return 0
+        ends: set[int] = set()
+        for expression in expressions:
+            ends.update(map(_end, expression.finditer(text, 0, stop)))
+        return len(ends)
+
+    def rows(self, path: str, before: int, after: int, most: int) -> list[Row] | None:
+        """Up to `most` lines that match or lie near a match. None for a match in a binary."""
+        columns = self._matches(path, most)
+        wanted: list[int] = []
+        for number in columns:
+            first = max(number - before, wanted[-1] + 1 if wanted else 1)
+            wanted += range(first, min(number + after + 1, first + most - len(wanted)))
+        rows: list[Row] = []
+        top = 1
+        for block in self._read(path) if wanted else ():
+            if 0 in block:
+                return None
+            breaks = block.count(b"\n")
+            if wanted[len(rows)] <= top + breaks:
+                text, stop = self._text(block)
+                for number, line in enumerate(text[:stop].split("\n"), top):
+                    if number == wanted[len(rows)]:
+                        rows.append((number, number in columns, _cut(line, columns.get(number, 0))))
+                        if len(rows) == len(wanted):
+                            return rows
+            top += breaks
+        return rows
+
+    def _matches(self, path: str, most: int) -> dict[int, int]:
+        """The first matching lines in order, each with the column of a match."""
+        columns: dict[int, int] = {}
+        top = 1
+        for block in self._read(path):
+            text, number, at = "", top, 0
+            for start, end in self._spans(block):
+                text = text or self._text(block)[0]
+                number, at = number + text.count("\n", at, start), start
+                columns.setdefault(number, start - text.rfind("\n", 0, start) - 1)
+                for below in range(min(most, text.count("\n", start, max(start, end - 1)))):
+                    columns.setdefault(number + below + 1, 0)
+                if len(columns) >= most:
+                    return columns
+            top += block.count(b"\n")
+        return columns
+
+    def _spans(self, block: bytes) -> Iterator[tuple[int, int]]:
+        from heapq import merge
+
+        if expressions := self._plan.candidates(block):
+            text, stop = self._text(block)
+            limit = len(text) if self._plan.multiline else stop
+            found = ((m.span() for m in e.finditer(text, 0, limit)) for e in expressions)
+            yield from (span for span in merge(*found) if span[0] <= stop)
+
+    def _text(self, block: bytes) -> tuple[str, int]:
+        """The block as text, and where its last line ends."""
+        if 13 in block and not self._plan.keeps_returns:
+            block = block.replace(b"\r\n", b"\n")
+        text = block.decode("utf-8", "replace")
+        return text, len(text) - (text[-1] == "\n")
+
+    def _read(self, path: str) -> Iterator[bytes]:
+        file = os.open(path, _OPEN)
+        try:
+            yield from self._blocks(file, os.read(file, FIRST_BYTES))
+        finally:
+            os.close(file)
+
+    def _blocks(self, file: int, first: bytes) -> Iterator[bytes]:
+        """The file as UTF-8, up to the block that shows it to be binary."""
+        held: list[bytes] = []
+        for data in _chunks(file, first):
+            self._tick()
+            if 0 in data and not self._named:
+                return
+            full = sum(map(len, held)) >= _LONGEST_BYTES
+            cut = data.rfind(b"\n") + 1 if full or not self._plan.multiline else 0
+            if cut or full:
+                yield b"".join([*held, data[:cut]])
+                held = []
+            held.append(data[cut:])
+        if rest := b"".join(held):
+            yield rest
+
+
+def _chunks(file: int, data: bytes) -> Iterator[bytes]:
+    codec = next((codec for mark, codec in _CODECS.items() if data.startswith(mark)), None)
+    decoder = codec and codecs.getincrementaldecoder(codec)("replace")
+    while data:
+        yield decoder.decode(data).encode() if decoder else data
+        data = os.read(file, FIRST_BYTES)
+
+
+def _cut(line: str, column: int) -> str:
+    """A long line, as the part around `column`."""
+    line = line.removesuffix("\r")
+    if len(line) <= _LINE_CHARACTERS:
+        return line
+    start = max(0, min(column - _LINE_CHARACTERS // 4, len(line) - _LINE_CHARACTERS))
+    end = start + _LINE_CHARACTERS
+    part = "…" * (start > 0) + line[start:end] + "…" * (end < len(line))
+    return f"{part} [line of {len(line):,} characters]"

@@ -1,0 +1,71 @@
+"""A process that only searches, so that it can have a core to itself and be killed at any time."""
+
+from __future__ import annotations
+
+import faulthandler
+import os
+import signal
+import sys
+from time import monotonic
+
+from .. import frames
+from ..call import Refusal
+from .job import Job, TooSlow
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+_HARD_LIMIT = 4  # times the limit on one block
+
+
+class _Watch:
+    """Limits the time between two ticks."""
+
+    def __init__(self) -> None:
+        self.seconds = 0.0
+        self._ticked = 0.0
+        if sys.platform != "win32":
+            signal.signal(signal.SIGVTALRM, self._ring)
+
+    def _ring(self, *_: object) -> None:
+        self._ticked = 0.0
+        self.tick()
+        raise TooSlow
+
+    def tick(self) -> None:
+        if monotonic() - self._ticked > self.seconds / 20:
+            self._ticked = monotonic()
+            if sys.platform != "win32":  # both engines look for signals as they backtrack
+                signal.setitimer(signal.ITIMER_VIRTUAL, self.seconds)
+            # This needs no signal and no GIL, and ends the process even if the worker has gone.
+            faulthandler.dump_traceback_later(self.seconds * _HARD_LIMIT, exit=True)
+
+    def rest(self) -> None:
+        self._ticked = 0.0
+        if sys.platform != "win32":
+            signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+        faulthandler.cancel_dump_traceback_later()
+
+
+def main() -> None:
+    watch = _Watch()
+    while True:
+        try:
+            request = frames.read(sys.stdin.buffer)
+        except EOFError:
+            os._exit(0)
+        answer: dict[str, Any] = {}
+        try:
+            if request["op"] == "start":
+                watch.seconds = request["body"]["block_seconds"]
+                job = Job(request["body"], watch.tick)
+            else:
+                answer = {"body": getattr(job, request["op"])(**request["body"])}
+        except Refusal as error:
+            answer = {"error": str(error), "code": error.code}
+        except Exception as error:
+            answer = {"error": f"The search failed: {error!r}", "code": ""}
+        watch.rest()
+        sys.stdout.buffer.write(frames.encode(answer))
+        sys.stdout.buffer.flush()
