@@ -145,6 +145,12 @@ def _at(url: str) -> Service | None:
 
 
 def _settle(variables: Variables, service: Service, model: str, key: str, url: str) -> Choice:
+    if service.name == "local":
+        if url:
+            raise ConfigError(
+                "The local provider starts its own server. For yours, use compatible."
+            )
+        return Choice(service, model or service.default_model, "", "")
     url = url or variables.get(service.url_variable) or service.base_url
     if not url:
         raise ConfigError(f"The {service.name} provider needs a base URL: {service.url_variable}.")

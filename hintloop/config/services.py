@@ -135,11 +135,22 @@ _ROWS = (
         max_tokens=16_384,
         alternates=True,
     ),
+    Service(
+        "local",
+        "chat",
+        "",
+        "unsloth/Qwen3.5-9B-GGUF/Qwen3.5-9B-Q4_K_M.gguf",
+        hosted=False,
+        max_tokens=16_384,
+        alternates=True,
+    ),
     Service("compatible", "chat", "", "", hosted=False, max_tokens=16_384, alternates=True),
 )
 
 SERVICES = {row.name: row for row in _ROWS}
-KEY_VARIABLES = tuple(row.key_variable for row in _ROWS)
+# hintloop starts the local server itself, so no variable gives it a key or a URL.
+CONFIGURABLE = tuple(row for row in _ROWS if row.name != "local")
+KEY_VARIABLES = tuple(row.key_variable for row in CONFIGURABLE)
 _ALIASES = {"grok": "xai", "google": "gemini"}
 
 

@@ -9,10 +9,17 @@ from pathlib import Path
 from dotenv import dotenv_values
 
 from hintloop.config.paths import home
-from hintloop.config.services import EFFORTS, KEY_VARIABLES, SERVICES, find_service, split_model
+from hintloop.config.services import (
+    CONFIGURABLE,
+    EFFORTS,
+    KEY_VARIABLES,
+    SERVICES,
+    find_service,
+    split_model,
+)
 from hintloop.errors import ConfigError
 
-_BY_URL_VARIABLE = {service.url_variable: service for service in SERVICES.values()}
+_BY_URL_VARIABLE = {service.url_variable: service for service in CONFIGURABLE}
 _MODELS = ("DEFAULT_MODEL", "SMALL_MODEL")
 _NUMBERS = ("MAX_ITERATIONS", "MAX_TOKENS")
 _SECONDS = ("HINTLOOP_RETRY_DELAY", "HINTLOOP_STALL_TIMEOUT")

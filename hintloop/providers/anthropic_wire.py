@@ -1,48 +1,96 @@
 """Anthropic Messages."""
 
 from collections.abc import Iterator, Sequence
+from typing import ClassVar
 
+from hintloop.config.model_ids import claude_version
+from hintloop.errors import ProviderError
 from hintloop.events import TextDelta, ThinkingDelta, ToolCallDelta, Usage
 from hintloop.messages import Block, Json, Message, text_block
 from hintloop.providers import failures
-from hintloop.providers.calls import call_block
-from hintloop.providers.history import dumps
+from hintloop.providers.calls import CallIds, call_block
+from hintloop.providers.clients import Endpoint
+from hintloop.providers.history import to_text
 from hintloop.providers.protocol import Piece, Reply, Request, Stop
-from hintloop.providers.wire import Wire
+from hintloop.providers.replies import WireReply, cited
+from hintloop.providers.schemas import object_schema
+from hintloop.providers.search import SearchRequest
+from hintloop.providers.wire import CACHE_MARK, Wire, with_cache_mark
 
-_MAX_TOKENS = 32_000
 _STOPS: dict[str, Stop] = {
     "max_tokens": "length",
     "model_context_window_exceeded": "length",
     "refusal": "refusal",
 }
+_BUDGETS = {"low": 1024, "medium": 4096, "high": 16_000}  # for models that take no effort
 
 
 class AnthropicWire(Wire):
-    sdk = "anthropic"
-    client_class = "AsyncAnthropic"
-    path = "/v1/messages"
+    endpoint = Endpoint("anthropic", "/v1/messages", "messages")
+    extras: ClassVar = {
+        "effort": "effort|output_config",
+        "thinking": r"adaptive|thinking\.\w|budget_tokens|thinking.{0,20}(not supp|extra in)",
+        "automatic_cache": "cache_control",
+        "cache_mark": "cache_control",
+    }
 
-    def body(self, request: Request) -> bytes:
-        fields: Json = {
-            "model": self.model,
-            "max_tokens": self.options.max_tokens or _MAX_TOKENS,
-            "stream": True,
-            "cache_control": {"type": "ephemeral"},
-            "system": request.system,
-        }
-        if request.tools:
-            fields["tools"] = request.tools
-        return self.history.body(fields, "messages", request.messages)
+    def fields(self, request: Request) -> Json:
+        fields: Json = {"max_tokens": self.max_tokens, **self._thinking()}
+        if request.system:
+            fields["system"] = request.system
+        if request.conversation_id and self._caches_automatically:
+            fields["cache_control"] = CACHE_MARK
+        if isinstance(request, SearchRequest):
+            tool = {"type": "web_search_20250305", "name": "web_search", "max_uses": 5}
+            fields["tools"] = [tool | request.domains("blocked_domains")]
+        elif request.tools:
+            fields["tools"] = [
+                {
+                    "name": tool["name"],
+                    "description": tool["description"],
+                    "input_schema": object_schema(tool["input_schema"]),
+                }
+                for tool in request.tools
+            ]
+        return fields
+
+    @property
+    def _caches_automatically(self) -> bool:
+        # The clouds that an embedder's client reaches may know only marks on blocks.
+        return self.choice.client is None and "automatic_cache" not in self.refused
+
+    def arrange(self, request: Request, parts: list[bytes]) -> list[bytes]:
+        marked = not self._caches_automatically and "cache_mark" not in self.refused
+        if marked and request.conversation_id:
+            parts[-1] = with_cache_mark(parts[-1])
+        return parts
+
+    def _thinking(self) -> Json:
+        version, effort = claude_version(self.choice.model), self.effort
+        thinking: Json | None = None
+        fields: Json = {}
+        if version and version < (4, 6):
+            budget = min(_BUDGETS.get(effort or "", self.max_tokens), self.max_tokens * 3 // 4)
+            if effort and budget >= _BUDGETS["low"]:
+                thinking = {"type": "enabled", "budget_tokens": budget}
+        else:
+            fields = {"output_config": {"effort": effort}} if effort else {}
+            # Claude 5 thinks anyway, and by default hides that and its prose between calls.
+            if version and (effort or version >= (5, 0)):
+                thinking = {"type": "adaptive", "display": "summarized"}
+        usable = thinking and "thinking" not in self.refused
+        return fields | {"thinking": thinking} if usable else fields
 
     def translate(self, group: Sequence[Message]) -> list[Json]:
         content: list[Json] = []
         for message in group:
             blocks = [wire for block in message["content"] if (wire := _block(block))]
             if message["role"] == "tool":
-                result = {"type": "tool_result", "tool_use_id": message["call_id"]}
-                flag = {"is_error": True} if message.get("is_error") else {}
-                blocks = [{**result, "content": blocks, **flag}]
+                result: Json = {"type": "tool_result", "tool_use_id": message["call_id"]}
+                # An error may hold only text.
+                if message.get("is_error") and all(block["type"] == "text" for block in blocks):
+                    result["is_error"] = True
+                blocks = [{**result, "content": blocks}]
             content += blocks
         role = "assistant" if group[0]["role"] == "assistant" else "user"
         return [{"role": role, "content": content}]
@@ -72,6 +120,7 @@ class _Reader:
         self._blocks: dict[int, Json] = {}
         self._texts: dict[int, list[str]] = {}
         self._usage: Json = {}
+        self._ids = CallIds()
         self._stop = ""
         self._complete = False
 
@@ -82,6 +131,11 @@ class _Reader:
             case "content_block_start":
                 block = self._blocks[chunk["index"]] = chunk["content_block"]
                 self._texts[chunk["index"]] = []
+                if block["type"] == "tool_use":
+                    block |= {
+                        "id": self._ids.claim(block.get("id")),
+                        "name": block.get("name") or "",
+                    }
                 yield from self._delta(chunk["index"], block)
             case "message_start":
                 self._count(chunk["message"])
@@ -111,13 +165,16 @@ class _Reader:
     def reply(self) -> Reply:
         if not self._complete:
             raise failures.ended_early()
+        if self._stop == "schema_enforcement_failed":
+            raise ProviderError("The reply did not fit a tool's schema.", "server", retryable=True)
         content: list[Block] = []
+        sources: dict[str, str] = {}
         for index, block in self._blocks.items():
             text = "".join(self._texts[index])
             if block["type"] == "text":
                 content.append(text_block(text))
             elif block["type"] == "tool_use":
-                arguments = text or dumps(block.get("input") or {}).decode()
+                arguments = text or to_text(block.get("input"))
                 content.append(call_block(block["id"], block["name"], arguments))
             elif block["type"] == "thinking":
                 content.append(
@@ -125,7 +182,10 @@ class _Reader:
                 )
             elif block["type"] == "redacted_thinking":
                 content.append({"type": "reasoning", "text": "", "native": block})
-        return Reply(content, _STOPS.get(self._stop, "end"), self._total())
+            elif block["type"] == "web_search_tool_result" and isinstance(block["content"], list):
+                sources |= cited(block["content"])
+        searches = self._usage.get("server_tool_use", {}).get("web_search_requests") or 0
+        return WireReply(content, _STOPS.get(self._stop, "end"), self._total(), sources, searches)
 
     def _total(self) -> Usage | None:
         if not self._usage:

@@ -1,153 +1,135 @@
 """Chat Completions, as OpenAI and the servers compatible with it speak it."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+import re
+from collections.abc import Sequence
+from typing import ClassVar
 
-from hintloop.events import TextDelta, ThinkingDelta, ToolCallDelta, Usage
-from hintloop.messages import Block, Json, Message, calls_of, text_block, text_of
-from hintloop.providers import failures
-from hintloop.providers.calls import call_block, new_call_id
-from hintloop.providers.history import dumps
-from hintloop.providers.protocol import Piece, Reply, Request, Stop
-from hintloop.providers.wire import Wire
+from hintloop.messages import Block, CallBlock, Json, Message, ToolSchema, calls_of, text_of
+from hintloop.providers.chat_reader import ChatReader
+from hintloop.providers.clients import Endpoint
+from hintloop.providers.history import dumps, to_text
+from hintloop.providers.protocol import Request
+from hintloop.providers.schemas import object_schema, plain_schema
+from hintloop.providers.search import SearchRequest
+from hintloop.providers.wire import Wire, data_url, with_cache_mark
 
-_MAX_TOKENS = 16_384
-_STOPS: dict[str, Stop] = {"length": "length", "content_filter": "refusal"}
+_MISTRAL = re.compile(r"(mi|mini|magi|dev|code)stral|mixtral", re.IGNORECASE)
+_BETWEEN_TURNS = "[I have the results.]"
+# Gemini's own placeholder, for a call that it did not make.
+_UNSIGNED = {"google": {"thought_signature": "skip_thought_signature_validator"}}
 
 
 class ChatWire(Wire):
-    sdk = "openai"
-    client_class = "AsyncOpenAI"
-    path = "/chat/completions"
+    endpoint = Endpoint("openai", "/chat/completions", "chat.completions")
+    extras: ClassVar = {
+        "effort": "effort|does not support thinking",
+        "usage": "stream_options|include_usage",
+        "cache_key": "prompt_cache_key",
+        "limit": r"max_(completion_)?tokens.{0,40}(too large|must be|not supported|range|exceed)",
+    }
 
-    def body(self, request: Request) -> bytes:
-        fields: Json = {
-            "model": self.model,
-            self.choice.service.limit_field: self.options.max_tokens or _MAX_TOKENS,
-            "stream": True,
-            "stream_options": {"include_usage": True},
+    @property
+    def _marks_cache(self) -> bool:
+        """Claude caches only what is marked, and a mark needs content that is a list of parts."""
+        return self.service.name == "openrouter" and "claude" in self.choice.model
+
+    def fields(self, request: Request) -> Json:
+        fields = self.cache_key(request)
+        if self.options.max_tokens or "limit" not in self.refused:
+            fields[self.service.limit_field] = self.max_tokens
+        if "usage" not in self.refused:
+            fields["stream_options"] = {"include_usage": True}
+        if self.effort and self.service.name == "openrouter":
+            fields["reasoning"] = {"effort": self.effort}
+        elif self.effort:
+            fields["reasoning_effort"] = self.effort
+        if isinstance(request, SearchRequest):
+            domains = request.domains("excluded_domains")
+            fields["tools"] = [{"type": "openrouter:web_search", "parameters": domains}]
+        elif request.tools:
+            fields["tools"] = [self._tool(tool) for tool in request.tools]
+        return fields
+
+    def _tool(self, tool: ToolSchema) -> Json:
+        schema = object_schema(tool["input_schema"])
+        function = {
+            "name": tool["name"],
+            "description": tool["description"],
+            "parameters": plain_schema(schema) if self.service.plain_schemas else schema,
         }
-        if request.tools:
-            fields["tools"] = [
-                {
-                    "type": "function",
-                    "function": {
-                        "name": tool["name"],
-                        "description": tool["description"],
-                        "parameters": tool["input_schema"],
-                    },
-                }
-                for tool in request.tools
-            ]
-        system = {"role": "system", "content": request.system}
-        return self.history.body(fields, "messages", request.messages, first=system)
+        return {"type": "function", "function": function}
+
+    def arrange(self, request: Request, parts: list[bytes]) -> list[bytes]:
+        if request.system:
+            parts.insert(0, dumps({"role": "system", "content": self._content(request.system)}))
+        if self._marks_cache and request.conversation_id:
+            parts[0], parts[-1] = with_cache_mark(parts[0]), with_cache_mark(parts[-1])
+        return parts
 
     def translate(self, group: Sequence[Message]) -> list[Json]:
         if group[0]["role"] == "assistant":
-            return [_assistant(group[0]["content"])]
-        wire: list[Json] = []
+            return [self._assistant(group[0]["content"])]
+        results: dict[str, str] = {}
         said: list[Block] = []  # tool messages take no images, so those go with the user's text
         for message in group:
             text = text_of(message["content"])
             if message["role"] == "tool":
-                wire.append({"role": "tool", "tool_call_id": message["call_id"], "content": text})
+                results[message["call_id"]] = text or "[See the image.]"
                 said += [block for block in message["content"] if block["type"] == "image"]
-            elif message["role"] == "hint" and wire and not said:
+            elif message["role"] == "hint" and results and not said:
                 # Some servers refuse a user message after a tool's, or drop reasoning before it.
-                wire[-1]["content"] += f"\n\n{text}"
+                results[next(reversed(results))] += f"\n\n{text}"
             else:
                 said += message["content"]
-        return [*wire, {"role": "user", "content": _user_content(said)}] if said else wire
-
-    def reader(self) -> "_Reader":
-        return _Reader()
-
-
-def _user_content(blocks: list[Block]) -> str | list[Json]:
-    images = [
-        {"type": "image_url", "image_url": {"url": f"data:{b['media_type']};base64,{b['data']}"}}
-        for b in blocks
-        if b["type"] == "image"
-    ]
-    return [*images, {"type": "text", "text": text_of(blocks)}] if images else text_of(blocks)
-
-
-def _assistant(content: list[Block]) -> Json:
-    message: Json = {"role": "assistant", "content": text_of(content) or None}
-    if calls := calls_of(content):
-        message["tool_calls"] = [
-            {
-                "id": call["id"],
-                "type": "function",
-                "function": {"name": call["name"], "arguments": dumps(call["input"]).decode()},
-            }
-            for call in calls
+        wire = [
+            {"role": "tool", "tool_call_id": call_id, "content": self._content(text)}
+            for call_id, text in results.items()
         ]
-    for block in content:
-        if block["type"] == "reasoning":
-            message |= block.get("native", {})
-    return message
+        if said and wire and (self.service.alternates or _MISTRAL.search(self.choice.model)):
+            wire.append({"role": "assistant", "content": _BETWEEN_TURNS})
+        if said:
+            wire.append({"role": "user", "content": self._content(text_of(said), said)})
+        return wire
+
+    def _content(self, text: str, blocks: Sequence[Block] = ()) -> str | list[Json]:
+        parts: list[Json] = [
+            {"type": "image_url", "image_url": {"url": data_url(block)}}
+            for block in blocks
+            if block["type"] == "image"
+        ]
+        if not parts and not self._marks_cache:
+            return text
+        return [*parts, {"type": "text", "text": text}] if text else parts
+
+    def _assistant(self, content: list[Block]) -> Json:
+        message: Json = {"role": "assistant", "content": text_of(content) or None}
+        if calls := calls_of(content):
+            message["tool_calls"] = [_call(call) for call in calls]
+            if self.service.needs_signature:  # of parallel calls, only the first is signed
+                message["tool_calls"][0].setdefault("extra_content", _UNSIGNED)
+        if self.service.needs_reasoning:
+            message["reasoning_content"] = ""
+        for block in content:
+            if block["type"] == "reasoning":
+                _echo(message, block["text"], block.get("native", {}))
+        return message
+
+    def reader(self) -> ChatReader:
+        return ChatReader()
 
 
-@dataclass
-class _Call:
-    id: str
-    name: str = ""
-    arguments: list[str] = field(default_factory=list)
+def _call(call: CallBlock) -> Json:
+    function = {"name": call["name"], "arguments": to_text(call["input"])}
+    return {"id": call["id"], "type": "function", "function": function, **call.get("native", {})}
 
 
-class _Reader:
-    def __init__(self) -> None:
-        self._text: list[str] = []
-        self._thinking: list[str] = []
-        self._details: list[Json] = []
-        self._calls: dict[int, _Call] = {}
-        self._usage: Usage | None = None
-        self._finish = ""
-
-    def feed(self, chunk: Json) -> Iterator[Piece]:
-        if usage := chunk.get("usage"):
-            cached = (usage.get("prompt_tokens_details") or {}).get("cached_tokens") or 0
-            self._usage = Usage(usage["prompt_tokens"], cached, 0, usage["completion_tokens"])
-        for choice in chunk.get("choices") or []:
-            self._finish = choice.get("finish_reason") or self._finish
-            delta = choice.get("delta") or {}
-            if thinking := delta.get("reasoning_content") or delta.get("reasoning"):
-                self._thinking.append(thinking)
-                yield ThinkingDelta(thinking)
-            for detail in delta.get("reasoning_details") or []:
-                self._add_detail(detail)
-            if text := delta.get("content"):
-                self._text.append(text)
-                yield TextDelta(text)
-            for part in delta.get("tool_calls") or []:
-                yield from self._add_call(part)
-
-    def _add_detail(self, detail: Json) -> None:
-        # OpenRouter splits one signed block into fragments, and wants it back whole.
-        last = self._details[-1] if self._details else {}
-        same = all(last.get(key) == detail.get(key) for key in ("type", "index"))
-        if same and detail["type"] == "reasoning.text":
-            text = last.get("text", "") + (detail.get("text") or "")
-            last |= {key: value for key, value in detail.items() if value} | {"text": text}
-        else:
-            self._details.append(detail)
-
-    def _add_call(self, part: Json) -> Iterator[Piece]:
-        function = part.get("function") or {}
-        call = self._calls.setdefault(part.get("index", 0), _Call(part.get("id") or new_call_id()))
-        call.name = call.name or function.get("name") or ""
-        if arguments := function.get("arguments"):
-            call.arguments.append(arguments)
-            yield ToolCallDelta(call.id, call.name, arguments)
-
-    def reply(self) -> Reply:
-        if not self._finish:
-            raise failures.ended_early()
-        content: list[Block] = []
-        if self._thinking or self._details:
-            native = {"reasoning_details": self._details} if self._details else {}
-            content.append({"type": "reasoning", "text": "".join(self._thinking), "native": native})
-        content.append(text_block("".join(self._text)))
-        content += [call_block(c.id, c.name, "".join(c.arguments)) for c in self._calls.values()]
-        return Reply(content, _STOPS.get(self._finish, "end"), self._usage)
+def _echo(message: Json, thinking: str, native: Json) -> None:
+    """Puts reasoning back where it came from."""
+    if "reasoning_details" in native:
+        message["reasoning_details"] = native["reasoning_details"]
+    elif native.get("field") == "content":  # Mistral
+        said = [{"type": "text", "text": message["content"]}] if message["content"] else []
+        thought = {"type": "thinking", "thinking": [{"type": "text", "text": thinking}]}
+        message["content"] = [thought, *said]
+    elif "field" in native:
+        message[native["field"]] = thinking

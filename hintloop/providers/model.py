@@ -9,7 +9,7 @@ from typing import Self
 
 from hintloop.config.choice import Choice
 from hintloop.events import Emit, Event, ToolCallDelta, Usage
-from hintloop.providers import failures, prices
+from hintloop.providers import failures, prices, search
 from hintloop.providers.options import Options
 from hintloop.providers.protocol import Provider, Reply, Request
 from hintloop.providers.replies import Tidier, WireReply
@@ -33,9 +33,14 @@ class Model:
             service = chosen.service
             self.provider_name = service.name
             self._label = f"{service.name}-{chosen.wire}" if service.wire_is_fixed else service.name
-            self._source = open_wire(chosen, options)
+            if service.name == "local":
+                from hintloop.providers.local import LocalSource
+
+                self._source = LocalSource(chosen, options, context_window)
+            else:
+                self._source = open_wire(chosen, options)
             self._retrier = Retrier(options, hash((chosen.base_url, chosen.api_key)))
-            self.priced = False
+            self.priced = service.name == "local"
         else:
             self.provider_name = self._label = getattr(chosen, "name", type(chosen).__name__)
             self._source = EmbedderSource(chosen)
@@ -43,7 +48,7 @@ class Model:
             self._listing = prices.Listing()
             self.priced = bool(getattr(chosen, "priced", False))
             context_window = context_window or getattr(chosen, "context_window", None)
-        self.context_window = context_window
+        self.context_window = self._source.context_window or context_window
 
     @property
     def id(self) -> str:
@@ -69,6 +74,7 @@ class Model:
         reply = await self._retrier.run(
             lambda: self._attempt(request, emit, caller, used_ids), emit
         )
+        self.context_window = self._source.context_window or self.context_window
         await self.describe()
         if not (usage := reply.usage) or not self._listing:
             return reply
@@ -95,12 +101,16 @@ class Model:
         self, query: str, allowed: Sequence[str], blocked: Sequence[str], caller: Caller
     ) -> tuple[str, Usage | None] | None:
         """What the provider's own search finds, or None if it has none."""
-        if not self.choice or not self.choice.service.search:
+        if not (choice := search.choice_for(self.choice)):
             return None
-        from hintloop.providers.search import SearchRequest, report
-
-        reply = await self.complete(SearchRequest.of(query, allowed, blocked), _ignore, caller)
-        return report(reply), reply.usage
+        model = self if choice is self.choice else Model(choice, self._options)
+        try:
+            request = search.SearchRequest.of(query, allowed, blocked)
+            reply = await model.complete(request, _ignore, caller)
+        finally:
+            if model is not self:
+                await model.aclose()
+        return search.report(reply), reply.usage
 
     def warm_up(self) -> None:
         self._source.warm_up()

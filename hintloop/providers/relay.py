@@ -10,7 +10,9 @@ from hintloop.runtime import Caller
 _END = object()
 
 
-async def relay(begin: Callable[[], Any], caller: Caller) -> AsyncGenerator[Any, None]:
+async def relay(
+    begin: Callable[[], Any], caller: Caller, convert: Callable[[Any], Any]
+) -> AsyncGenerator[Any, None]:
     """The items of `begin()`. One thread or task reads them all, so its context holds."""
     loop = asyncio.get_running_loop()
     queue: asyncio.Queue[Any] = asyncio.Queue()
@@ -24,7 +26,7 @@ async def relay(begin: Callable[[], Any], caller: Caller) -> AsyncGenerator[Any,
             for item in source:
                 if not wanted:
                     break
-                loop.call_soon_threadsafe(queue.put_nowait, item)
+                loop.call_soon_threadsafe(queue.put_nowait, convert(item))
         finally:
             if close := getattr(source, "close", None):
                 close()
@@ -34,7 +36,7 @@ async def relay(begin: Callable[[], Any], caller: Caller) -> AsyncGenerator[Any,
         source = await source if inspect.isawaitable(source) else source
         try:
             async for item in source:
-                loop.call_soon_threadsafe(queue.put_nowait, item)
+                loop.call_soon_threadsafe(queue.put_nowait, convert(item))
         finally:
             if close := getattr(source, "aclose", None) or getattr(source, "close", None):
                 await close()

@@ -1,12 +1,12 @@
 """Turns the pieces of one attempt into events, and into a reply that cannot poison a history."""
 
-from collections.abc import Container
+from collections.abc import Container, Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from hintloop.errors import ProviderError
-from hintloop.events import ToolCallDelta
-from hintloop.messages import Block, calls_of
+from hintloop.events import ToolCallDelta, Usage
+from hintloop.messages import Block, Json, calls_of
 from hintloop.providers.calls import CallIds, mend_name
 from hintloop.providers.protocol import Reply
 from hintloop.text import one_line, to_json
@@ -23,6 +23,32 @@ class WireReply(Reply):
 
     sources: dict[str, str] = field(default_factory=dict)  # titles by URL
     searches: int = 0
+
+
+def cited(pages: Iterable[Json]) -> dict[str, str]:
+    return {page["url"]: page.get("title") or "" for page in pages if page.get("url")}
+
+
+def openai_usage(usage: Json, input_name: str, output_name: str) -> Usage | None:
+    """Chat Completions and Responses differ only in the names of the two counts."""
+    if (tokens_in := usage.get(input_name)) is None:
+        return None
+    details = usage.get(f"{input_name}_details") or {}
+    read = details.get("cached_tokens") or usage.get("prompt_cache_hit_tokens") or 0
+    # xAI and Gemini count reasoning in the total only.
+    tokens_out = max(usage.get(output_name) or 0, (usage.get("total_tokens") or 0) - tokens_in)
+    written = details.get("cache_write_tokens") or 0
+    return Usage(tokens_in, read, written, tokens_out, _billed(usage))
+
+
+def _billed(usage: Json) -> float | None:
+    if ticks := usage.get("cost_in_usd_ticks"):  # xAI
+        return float(ticks) / 1e10
+    if not isinstance(cost := usage.get("cost"), int | float):  # OpenRouter
+        return None
+    if usage.get("is_byok"):  # then that is only its fee, and the model's maker bills the rest
+        cost += (usage.get("cost_details") or {}).get("upstream_inference_cost") or 0
+    return float(cost)
 
 
 class Tidier:

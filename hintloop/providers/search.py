@@ -1,8 +1,10 @@
 """A side request that uses the provider's own web search."""
 
+import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from hintloop.config.choice import Choice
 from hintloop.messages import text_message, text_of
 from hintloop.providers.protocol import Reply, Request
 from hintloop.providers.replies import WireReply
@@ -26,9 +28,20 @@ class SearchRequest(Request):
         messages = [text_message("user", query)]
         return cls(_INSTRUCTIONS + rule, [], messages, "", allowed, () if allowed else blocked)
 
-    def domains(self, blocked_field: str) -> dict[str, list[str]]:
+    def domains(self, blocked_field: str | None) -> dict[str, list[str]]:
         lists = {"allowed_domains": self.allowed, blocked_field: self.blocked}
-        return {name: list(domains) for name, domains in lists.items() if domains}
+        return {name: list(domains) for name, domains in lists.items() if name and domains}
+
+
+def choice_for(choice: Choice | None) -> Choice | None:
+    """The same model on the wire that can search, if there is one."""
+    if not choice or not (wire := choice.service.search):
+        return None
+    if not re.match(choice.service.models, choice.model):  # another server, in this one's format
+        return None
+    if wire == choice.wire:
+        return choice
+    return replace(choice, service=replace(choice.service, wire=wire, wire_is_fixed=True))
 
 
 def report(reply: Reply) -> str:

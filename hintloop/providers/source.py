@@ -13,6 +13,8 @@ from hintloop.runtime import Caller
 
 
 class Source(ABC):
+    context_window: int | None = None  # where the source knows better than any list
+
     @abstractmethod
     def stream(self, request: Request, caller: Caller) -> AsyncGenerator[Piece | Notice, None]: ...
 
@@ -30,11 +32,10 @@ class EmbedderSource(Source):
     async def stream(self, request: Request, caller: Caller) -> AsyncGenerator[Piece, None]:
         name = type(self._provider).__name__
         request = replace(request, messages=list(request.messages))  # ours goes on growing
+        pieces = relay(lambda: self._provider.stream(request), caller, _piece)
         try:
-            async with aclosing(relay(lambda: self._provider.stream(request), caller)) as pieces:
+            async with aclosing(pieces):
                 async for piece in pieces:
-                    if not isinstance(piece, Piece):
-                        raise TypeError(f"stream() must yield deltas and a Reply, not {piece!r}")
                     yield piece
         except ProviderError:
             raise
@@ -42,3 +43,9 @@ class EmbedderSource(Source):
             retryable = isinstance(error, ConnectionError | TimeoutError)
             kind = "connection" if retryable else "provider"
             raise ProviderError(f"{name} failed: {error!r}", kind, retryable=retryable) from error
+
+
+def _piece(item: object) -> Piece:
+    if not isinstance(item, Piece):
+        raise TypeError(f"stream() must yield deltas and then a Reply, not {item!r}")
+    return item

@@ -1,20 +1,30 @@
-"""What the wires share: an official SDK client that posts a body and streams JSON back."""
+"""What the wires share: build a body, send it, and read the stream that comes back."""
 
 import asyncio
+import json
+import re
 from abc import abstractmethod
 from collections.abc import AsyncGenerator, Iterator, Sequence
-from importlib import import_module
-from typing import Any, ClassVar, Protocol
+from contextlib import aclosing
+from functools import lru_cache
+from typing import ClassVar, Protocol
 
 from hintloop.config.choice import Choice
 from hintloop.errors import ProviderError
-from hintloop.messages import Json, Message
+from hintloop.events import Notice
+from hintloop.messages import ImageBlock, Json, Message
 from hintloop.providers import failures
-from hintloop.providers.history import EncodedHistory
+from hintloop.providers.clients import Endpoint, OwnClient, ReadyClient
+from hintloop.providers.history import EncodedHistory, dumps
 from hintloop.providers.options import Options
 from hintloop.providers.protocol import Piece, Reply, Request
 from hintloop.providers.source import Source
-from hintloop.runtime import Caller, in_thread
+from hintloop.runtime import Caller
+
+CACHE_MARK = {"type": "ephemeral"}
+_CONVERSATIONS = 16  # whose encoding is kept: an agent's own and its sub-agents'
+_STALL_SECONDS = 300
+_OWN_SERVER_STALL_SECONDS = 1800  # on a CPU, a long prompt takes many silent minutes
 
 
 class Reader(Protocol):
@@ -26,61 +36,141 @@ class Reader(Protocol):
 
 
 class Wire(Source):
-    sdk: ClassVar[str]
-    client_class: ClassVar[str]
-    path: ClassVar[str]
+    endpoint: ClassVar[Endpoint]
+    history_field: ClassVar[str] = "messages"
+    # What a request can do without, and how a server that refuses it says so.
+    extras: ClassVar[dict[str, str]]
 
     def __init__(self, choice: Choice, options: Options) -> None:
-        self.options = options
-        self.choice = choice
-        self.model = choice.model
-        self.history = EncodedHistory(self.translate)
-        # A client's connections belong to one loop, and a forked child has another.
-        self._clients: dict[asyncio.AbstractEventLoop, Any] = {}
+        self.choice, self.service, self.options = choice, choice.service, options
+        self.refused: set[str] = set()
+        self._top_effort = self.service.top_effort
+        self._client = (OwnClient if choice.client is None else ReadyClient)(choice, self.endpoint)
+        self._history = lru_cache(_CONVERSATIONS)(lambda _: EncodedHistory(self.translate))
 
     @abstractmethod
     def translate(self, group: Sequence[Message]) -> list[Json]: ...
 
     @abstractmethod
-    def body(self, request: Request) -> bytes: ...
+    def fields(self, request: Request) -> Json:
+        """All of the body but the history."""
 
     @abstractmethod
     def reader(self) -> Reader: ...
 
-    def warm_up(self) -> None:
-        import_module(self.sdk)
+    def arrange(self, request: Request, parts: list[bytes]) -> list[bytes]:
+        """Adds to the encoded history what belongs to this request alone."""
+        return parts
 
-    def _new_client(self) -> Any:
-        return getattr(import_module(self.sdk), self.client_class)(
-            api_key=self.choice.api_key or "none", base_url=self.choice.base_url, max_retries=0
-        )
+    @property
+    def effort(self) -> str | None:
+        return None if "effort" in self.refused else self.options.effort_up_to(self._top_effort)
 
-    async def stream(self, request: Request, caller: Caller) -> AsyncGenerator[Piece, None]:
-        loop = asyncio.get_running_loop()
-        if loop not in self._clients:
-            self._clients[loop] = await in_thread(self._new_client)  # the import takes a second
-        sdk, reader, body = import_module(self.sdk), self.reader(), self.body(request)
-        import httpx2
+    @property
+    def max_tokens(self) -> int:
+        usual = 16_384 if re.search(r"gpt-[34]", self.choice.model) else self.service.max_tokens
+        return self.options.max_tokens or usual
 
+    def cache_key(self, request: Request) -> Json:
+        wanted = self.service.cache_key and request.conversation_id
+        usable = wanted and "cache_key" not in self.refused
+        return {"prompt_cache_key": request.conversation_id[-64:]} if usable else {}
+
+    def body(self, request: Request) -> bytes:
+        key = request.conversation_id
+        history = self._history(key) if key else EncodedHistory(self.translate)
+        parts = b",".join(self.arrange(request, history.encode(request.messages)))
+        fields = dumps({"model": self.choice.model, "stream": True, **self.fields(request)})
+        return b'%b,"%b":[%b]}' % (fields[:-1], self.history_field.encode(), parts)
+
+    async def stream(
+        self, request: Request, caller: Caller
+    ) -> AsyncGenerator[Piece | Notice, None]:
+        while True:
+            body, effort, began = self.body(request), self.effort, False
+            try:
+                async with aclosing(self._exchange(request, body, caller)) as pieces:
+                    async for piece in pieces:
+                        began = True
+                        yield piece
+                return
+            except ProviderError as error:
+                if began or not self._give_way(error, request, body):
+                    raise
+            if self.effort != effort:
+                instead = self.effort or "its own default"
+                yield Notice(
+                    f"{self.choice.model} refused the effort {effort}, and uses {instead}."
+                )
+
+    def _give_way(self, error: ProviderError, request: Request, sent: bytes) -> bool:
+        """Leaves out, from now on, an extra that the error names. True if that changes the body."""
+        if error.kind not in ("invalid_request", "context"):
+            return False
+        for name, sign in self.extras.items():
+            if self.body(request) != sent:
+                break
+            if not re.search(sign, str(error), re.IGNORECASE):
+                continue
+            if name == "effort" and self.effort in ("xhigh", "max"):
+                self._top_effort = "high"
+            else:
+                self.refused.add(name)
+        return self.body(request) != sent
+
+    async def _exchange(
+        self, request: Request, body: bytes, caller: Caller
+    ) -> AsyncGenerator[Piece, None]:
+        await self._client.connect()
+        header, reader = self.service.session_header, self.reader()
+        headers = {header: request.conversation_id} if header and request.conversation_id else {}
+        usual = _STALL_SECONDS if self.service.hosted else _OWN_SERVER_STALL_SECONDS
+        patience = self.options.stall_timeout or usual
         try:
-            chunks = await self._clients[loop].post(
-                self.path,
-                content=body,
-                cast_to=object,
-                stream=True,
-                stream_cls=sdk.AsyncStream[object],
-            )
-            async with chunks:
-                async for chunk in chunks:
+            async with aclosing(self._client.chunks(body, headers, caller)) as chunks:
+                while True:
+                    # Not the socket's timeout, which keep-alive comments would put off for ever.
+                    async with asyncio.timeout(patience):
+                        chunk = await anext(chunks, None)
+                    if chunk is None:
+                        break
                     for piece in reader.feed(chunk):
                         yield piece
-        except (sdk.APIError, httpx2.HTTPError) as error:
-            raise failures.from_exception(error, self.choice) from None
-        except (ValueError, LookupError, TypeError, AttributeError) as error:
-            message = f"{self.choice.service.name} sent a malformed stream: {error!r}"
-            raise ProviderError(message, "server", retryable=True) from error
-        yield reader.reply()
+            reply = reader.reply()
+        except ProviderError:
+            raise
+        except TimeoutError:
+            message = f"{self.service.name} sent nothing for {patience:g} seconds."
+            raise ProviderError(message, "connection", retryable=True) from None
+        except Exception as error:
+            raise self._explain(error, request) from None
+        yield reply
+
+    def _explain(self, error: Exception, request: Request) -> ProviderError:
+        import httpx2
+
+        if hasattr(error, "body") or isinstance(error, httpx2.HTTPError | OSError):
+            images = any(b["type"] == "image" for m in request.messages for b in m["content"])
+            return failures.from_exception(error, self.choice, images)
+        if isinstance(error, ValueError | LookupError | TypeError | AttributeError):
+            message = f"{self.service.name} sent a malformed stream: {error!r}"
+            return ProviderError(message, "server", retryable=True)
+        return ProviderError(f"The {self.service.name} client failed: {error!r}")
+
+    def warm_up(self) -> None:
+        self._client.warm_up()
 
     async def aclose(self) -> None:
-        if client := self._clients.pop(asyncio.get_running_loop(), None):
-            await client.close()
+        self._history.cache_clear()
+        await self._client.aclose()
+
+
+def with_cache_mark(part: bytes) -> bytes:
+    """An encoded message whose content is a list, marked as the end of what to cache."""
+    message = json.loads(part)
+    message["content"][-1]["cache_control"] = CACHE_MARK
+    return dumps(message)
+
+
+def data_url(image: ImageBlock) -> str:
+    return f"data:{image['media_type']};base64,{image['data']}"

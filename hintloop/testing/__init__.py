@@ -1,6 +1,6 @@
 """Test an app that embeds hintloop, with no key and no network."""
 
-from hintloop.testing.script import Call, Fail, Reply, Stall
+from hintloop.testing.script import Break, Call, Fail, Raw, Reply, Stall
 from hintloop.testing.server import ScriptedServer
 
-__all__ = ["Call", "Fail", "Reply", "ScriptedServer", "Stall"]
+__all__ = ["Break", "Call", "Fail", "Raw", "Reply", "ScriptedServer", "Stall"]

@@ -1,12 +1,11 @@
 """The server's side of Anthropic Messages."""
 
-import json
 import re
 from collections.abc import Iterator
 from typing import Any
 
 from hintloop.messages import Json
-from hintloop.testing.dialect import Turn, pieces, require
+from hintloop.testing.dialect import Turn, check_name, check_tool, event, pieces, require
 
 _STOPS = {"length": "max_tokens", "refusal": "refusal"}
 _ERRORS = {
@@ -20,6 +19,9 @@ _ERRORS = {
 
 def check(body: Json) -> None:
     require(isinstance(body.get("max_tokens"), int), "max_tokens is required")
+    for tool in body.get("tools", []):
+        if "type" not in tool:  # not one of the server's own
+            check_tool(tool["name"], tool["input_schema"])
     messages = body["messages"]
     require(messages and messages[-1]["role"] == "user", "the last message must be the user's")
     waiting: list[str] = []
@@ -33,6 +35,13 @@ def check(body: Json) -> None:
         answered = sorted(block["tool_use_id"] for block in results)
         require(answered == sorted(waiting), f"{where}: results {answered} for calls {waiting}")
         require(blocks[: len(results)] == results, f"{where}: results must come before text")
+        require("thinking" not in blocks[-1]["type"], f"{where}: the last block is thinking")
+        for block in blocks:
+            if block["type"] == "tool_use":
+                check_name(where, block["name"])
+            if block.get("is_error"):
+                kinds = {inner["type"] for inner in _blocks(block["content"])}
+                require(kinds == {"text"}, f"{where}: an error must hold text, and only that")
         waiting = [block["id"] for block in blocks if block["type"] == "tool_use"]
         for call_id in waiting:
             fresh = re.fullmatch(r"[a-zA-Z0-9_-]{1,64}", call_id) and call_id not in used
@@ -58,15 +67,15 @@ def stream(turn: Turn) -> Iterator[bytes]:
     reply, (tokens_in, tokens_out) = turn.reply, turn.tokens or (0, 0)
     message = {"id": "msg_scripted", "type": "message", "role": "assistant", "content": []}
     usage = {"input_tokens": tokens_in, "output_tokens": 0}
-    yield _event("message_start", message={**message, "model": turn.model, "usage": usage})
+    yield event("message_start", message={**message, "model": turn.model, "usage": usage})
     for index, (block, deltas) in enumerate(_content(turn)):
-        yield _event("content_block_start", index=index, content_block=block)
+        yield event("content_block_start", index=index, content_block=block)
         for delta in deltas:
-            yield _event("content_block_delta", index=index, delta=delta)
-        yield _event("content_block_stop", index=index)
+            yield event("content_block_delta", index=index, delta=delta)
+        yield event("content_block_stop", index=index)
     stop = _STOPS.get(reply.stop) or ("tool_use" if reply.calls else "end_turn")
-    yield _event("message_delta", delta={"stop_reason": stop}, usage={"output_tokens": tokens_out})
-    yield _event("message_stop")
+    yield event("message_delta", delta={"stop_reason": stop}, usage={"output_tokens": tokens_out})
+    yield event("message_stop")
 
 
 def _content(turn: Turn) -> Iterator[tuple[Json, list[Json]]]:
@@ -83,12 +92,12 @@ def _content(turn: Turn) -> Iterator[tuple[Json, list[Json]]]:
         yield {"type": "tool_use", "id": call.id, "name": call.name, "input": {}}, deltas
 
 
-def _event(kind: str, **fields: Any) -> bytes:
-    return f"event: {kind}\ndata: {json.dumps({'type': kind, **fields})}\n\n".encode()
-
-
 def error(status: int, message: str) -> Json:
     return {
         "type": "error",
         "error": {"type": _ERRORS.get(status, "api_error"), "message": message},
     }
+
+
+def error_event(message: str) -> bytes:
+    return event("error", error=error(529, message)["error"])

@@ -5,31 +5,30 @@ from collections.abc import Iterator
 from typing import Any
 
 from hintloop.messages import Json
-from hintloop.testing.dialect import Turn, pieces, require
+from hintloop.testing.dialect import Pairing, Turn, check_tool, pieces, require
 
 _STOPS = {"length": "length", "refusal": "content_filter"}
 
 
 def check(body: Json) -> None:
     require(body.get("max_tokens") or body.get("max_completion_tokens"), "max_tokens is required")
-    waiting: set[str] = set()
-    used: set[str] = set()
+    for tool in body.get("tools", []):
+        if function := tool.get("function"):
+            check_tool(function["name"], function["parameters"])
+    pairing = Pairing(longest_id=40)
     for index, message in enumerate(body["messages"]):
         where, content = f"messages.{index}", message.get("content")
-        filled = content.strip() if isinstance(content, str) else content
+        parts = content if isinstance(content, list) else [{"text": content or ""}]
+        filled = parts and all(part.get("text", "other").strip() for part in parts)
         require(filled or message.get("tool_calls"), f"{where}: content is empty")
         if message["role"] == "tool":
-            require(message["tool_call_id"] in waiting, f"{where}: this result has no call")
-            waiting.remove(message["tool_call_id"])
+            require(all("text" in part for part in parts), f"{where}: a result holds only text")
+            pairing.result(where, message["tool_call_id"])
             continue
-        require(not waiting, f"{where}: the calls {sorted(waiting)} have no result")
+        pairing.settled(where)
         for call in message.get("tool_calls") or []:
-            fresh = 0 < len(call["id"]) <= 40 and call["id"] not in used
-            require(fresh, f"{where}: the id {call['id']!r} is malformed or repeated")
-            json.loads(call["function"]["arguments"])
-            used.add(call["id"])
-            waiting.add(call["id"])
-    require(not waiting, f"the calls {sorted(waiting)} have no result")
+            pairing.call(where, call["id"], call["function"])
+    pairing.settled("messages")
     require(body["messages"][-1]["role"] != "assistant", "the last message is the assistant's")
 
 
@@ -82,3 +81,7 @@ def _chunk(turn: Turn, **fields: Any) -> bytes:
 
 def error(status: int, message: str) -> Json:
     return {"error": {"message": message, "type": "scripted_error", "code": status}}
+
+
+def error_event(message: str) -> bytes:
+    return f"data: {json.dumps(error(502, message))}\n\n".encode()

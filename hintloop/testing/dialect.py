@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Protocol
@@ -41,6 +42,46 @@ class Dialect(Protocol):
     def stream(self, turn: Turn) -> Iterator[bytes]: ...
 
     def error(self, status: int, message: str) -> Json: ...
+
+    def error_event(self, message: str) -> bytes: ...
+
+
+class Pairing:
+    """Follows calls and their results through a history, in OpenAI's manner."""
+
+    def __init__(self, longest_id: int) -> None:
+        self._longest_id = longest_id
+        self._waiting: set[str] = set()
+        self._used: set[str] = set()
+
+    def call(self, where: str, call_id: str, function: Json) -> None:
+        fresh = 0 < len(call_id) <= self._longest_id and call_id not in self._used
+        require(fresh, f"{where}: the id {call_id!r} is malformed or repeated")
+        check_name(where, function["name"])
+        json.loads(function["arguments"])
+        self._used.add(call_id)
+        self._waiting.add(call_id)
+
+    def result(self, where: str, call_id: str) -> None:
+        require(call_id in self._waiting, f"{where}: this result has no call")
+        self._waiting.remove(call_id)
+
+    def settled(self, where: str) -> None:
+        require(not self._waiting, f"{where}: the calls {sorted(self._waiting)} have no result")
+
+
+def check_name(where: str, name: str) -> None:
+    require(re.fullmatch(r"[a-zA-Z0-9_-]{1,128}", name), f"{where}: {name!r} is no tool name")
+
+
+def check_tool(name: str, schema: Json) -> None:
+    check_name("tools", name)
+    plain = schema.get("type") == "object" and not schema.keys() & {"anyOf", "oneOf", "allOf"}
+    require(plain, f"tools: the root of {name}'s schema must be an object, with no branches")
+
+
+def event(kind: str, **fields: Any) -> bytes:
+    return f"event: {kind}\ndata: {json.dumps({'type': kind, **fields})}\n\n".encode()
 
 
 def digest(*values: Any) -> str:

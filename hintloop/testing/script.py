@@ -45,8 +45,31 @@ class Stall:
     text: str = ""
 
 
+@dataclass(frozen=True)
+class Break:
+    """Sends the first `after` events of a reply, and then fails. A negative count is from the end.
+
+    `end` closes the stream as if all were well, `drop` cuts the connection, `error` sends an error
+    event, `garbage` sends half an event, and `stall` sends nothing more.
+    """
+
+    reply: Reply | str | Call | list[Call]
+    after: int
+    how: Literal["end", "drop", "error", "garbage", "stall"] = "drop"
+
+
+@dataclass(frozen=True)
+class Raw:
+    """A body of your own, whole or in the pieces in which it is to arrive."""
+
+    body: bytes | Sequence[bytes]
+    status: int = 200
+    content_type: str = "text/event-stream"
+    headers: Mapping[str, str] = field(default_factory=dict)
+
+
 # Text, a call or a list of calls is short for a `Reply`. A function gets the request's body.
-Action = Reply | Fail | Stall | str | Call | list[Call]
+Action = Reply | Fail | Stall | Break | Raw | str | Call | list[Call]
 Step = Action | Callable[[Json], Action]
 
 

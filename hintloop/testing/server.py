@@ -13,18 +13,21 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any, Self
 
 from hintloop.messages import Json
-from hintloop.testing import anthropic_dialect, chat_dialect
+from hintloop.testing import anthropic_dialect, chat_dialect, responses_dialect
 from hintloop.testing.dialect import Dialect, Rejected, Turn, digest, require
-from hintloop.testing.script import Action, Fail, Reply, Stall, Step, as_reply
+from hintloop.testing.script import Action, Break, Fail, Raw, Reply, Stall, Step, as_reply
+from hintloop.text import well_formed
 
 _ROUTES: dict[str, Dialect] = {
     "/v1/messages": anthropic_dialect,
     "/v1/chat/completions": chat_dialect,
+    "/v1/responses": responses_dialect,
 }
 _CALL_ID = re.compile(r"call_([0-9a-f]{16})_")
 _WIRES = {
     "anthropic": ("anthropic", "claude-sonnet-5", ""),
     "chat": ("openrouter", "x-ai/grok-4.3", "/v1"),
+    "responses": ("openai", "gpt-6.2-sol", "/v1"),
 }
 
 
@@ -51,6 +54,7 @@ class ScriptedServer:
         self.otherwise, self.allow_resets = otherwise, allow_resets
         self.context_window, self.report_usage = context_window, report_usage
         self.requests: list[Json] = []  # bodies, rejected ones too
+        self.headers: dict[str, str] = {}  # of the latest request, with names in lower case
         self.rejections: list[str] = []
         self._keep = keep_requests
         self._prefixes: set[str] = set()  # of the requests that were answered
@@ -69,23 +73,27 @@ class ScriptedServer:
         url = self.url + path
         return {"provider": provider, "model": model, "base_url": url, "api_key": self.api_key}
 
-    def _answer(self, dialect: Dialect, raw: bytes) -> Fail | tuple[Turn, bool]:
+    def _answer(self, dialect: Dialect, raw: bytes) -> tuple[Action, Turn | None]:
         tokens = len(raw) // 4
         try:
             body = json.loads(raw)
             with self._lock:
                 self.requests.append(body)
                 del self.requests[: -self._keep if self._keep else 0]
+            require(not _has_lone_surrogate(raw, body), "the body has a lone surrogate")
             dialect.check(body)
             prefix = self._check_prefix(dialect, body)
-        except (Rejected, ValueError, LookupError, TypeError) as error:
+        except (Rejected, ValueError, LookupError, TypeError, AttributeError) as error:
             self.rejections.append(str(error) if isinstance(error, Rejected) else repr(error))
-            return Fail(400, self.rejections[-1])
+            return Fail(400, self.rejections[-1]), None
         if self.context_window and tokens > self.context_window:
-            return Fail(400, f"prompt is too long: {tokens} tokens > {self.context_window} maximum")
-        if isinstance(action := self._next(body), Fail):
-            return action
-        reply = Reply(action.text) if isinstance(action, Stall) else as_reply(action)
+            message = f"prompt is too long: {tokens} tokens > {self.context_window} maximum"
+            return Fail(400, message), None
+        if isinstance(action := self._next(body), Fail | Raw):
+            return action, None
+        if isinstance(action, Stall):
+            action = Break(Reply(action.text), -3, "stall")  # all but the end of the reply
+        reply = as_reply(action.reply if isinstance(action, Break) else action)
         calls = [
             replace(call, id=f"call_{prefix}_{next(self._numbers)}") if call.id is None else call
             for call in reply.calls
@@ -97,7 +105,7 @@ class ScriptedServer:
             digest(prefix, reply.thinking),
             (tokens, written // 4 + 1) if self.report_usage else None,
         )
-        return turn, isinstance(action, Stall)
+        return action, turn
 
     def _next(self, body: Json) -> Action:
         with self._lock:
@@ -136,6 +144,11 @@ class ScriptedServer:
         self.close()
 
 
+def _has_lone_surrogate(raw: bytes, body: Json) -> bool:
+    text = json.dumps(body, ensure_ascii=False) if b"\\ud" in raw else ""
+    return well_formed(text) != text
+
+
 def _without_cache_marks(value: Any) -> Any:
     if isinstance(value, dict):
         return {k: _without_cache_marks(v) for k, v in value.items() if k != "cache_control"}
@@ -167,21 +180,34 @@ class _Handler(BaseHTTPRequestHandler):
         if not (dialect := _ROUTES.get(self.path.partition("?")[0])):
             self.send_error(404)
             return
-        answer = self.server.scripted._answer(dialect, raw)
-        if isinstance(answer, Fail):
-            body = json.dumps(dialect.error(answer.status, answer.message)).encode()
-            self._begin(answer.status, "application/json", answer.headers)
-            self._write([body, b""])
-            return
-        turn, stall = answer
-        self._begin(200, "text/event-stream", {})
-        events = list(dialect.stream(turn))
-        if stall:
-            self._write(events[:-3])  # all but the end of the reply
-            self.close_connection = True
+        scripted = self.server.scripted
+        scripted.headers = {name.lower(): value for name, value in self.headers.items()}
+        action, turn = scripted._answer(dialect, raw)
+        if isinstance(action, Fail):
+            body = json.dumps(dialect.error(action.status, action.message)).encode()
+            action = Raw(body, action.status, "application/json", action.headers)
+        if isinstance(action, Raw):
+            self._begin(action.status, action.content_type, action.headers)
+            chunks = [action.body] if isinstance(action.body, bytes) else action.body
+            self._write([*filter(None, chunks), b""])
+        elif turn:
+            self._begin(200, "text/event-stream", {})
+            events = list(dialect.stream(turn))
+            if isinstance(action, Break):
+                self._break(events[: action.after], action.how, dialect)
+            else:
+                self._write([*events, b""])
+
+    def _break(self, events: list[bytes], how: str, dialect: Dialect) -> None:
+        endings = {
+            "end": [b""],
+            "error": [dialect.error_event("The script breaks off here."), b""],
+            "garbage": [b'event: message_delta\ndata: {"type": "mess\n\n', b""],
+        }
+        self._write([*events, *endings.get(how, [])])
+        self.close_connection = how not in endings
+        if how == "stall":
             self.rfile.read()
-        else:
-            self._write([*events, b""])
 
     def _begin(self, status: int, kind: str, headers: Mapping[str, str]) -> None:
         self.send_response(status)

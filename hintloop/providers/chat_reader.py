@@ -1,0 +1,156 @@
+"""Builds one reply from a Chat Completions stream, in any server's manner."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from hintloop.events import TextDelta, ThinkingDelta, ToolCallDelta, Usage
+from hintloop.messages import Block, Json, text_block
+from hintloop.providers import failures
+from hintloop.providers.calls import CallIds, call_block
+from hintloop.providers.history import to_text
+from hintloop.providers.protocol import Piece, Reply, Stop
+from hintloop.providers.replies import WireReply, cited, openai_usage
+
+_STOPS: dict[str, Stop] = {
+    "length": "length",
+    "model_length": "length",
+    "content_filter": "refusal",
+}
+_BROKEN_OFF = ("error", "network_error", "insufficient_system_resource", "abort")
+_DETAIL_TEXT = {"reasoning.text": "text", "reasoning.summary": "summary"}
+
+
+@dataclass
+class _Call:
+    id: str
+    their_id: str | None
+    index: Any
+    name: str = ""
+    arguments: list[str] = field(default_factory=list)
+    extra: Json | None = None  # holds Gemini's thought signature
+
+    @property
+    def whole(self) -> bool:
+        if not self.arguments or not self.arguments[-1].rstrip().endswith("}"):
+            return False
+        try:
+            json.loads("".join(self.arguments), strict=False)
+        except (ValueError, RecursionError):
+            return False
+        return True
+
+    def block(self) -> Block:
+        block = call_block(self.id, self.name, "".join(self.arguments))
+        return {**block, "native": {"extra_content": self.extra}} if self.extra else block
+
+
+class ChatReader:
+    def __init__(self) -> None:
+        self._text: list[str] = []
+        self._refusal: list[str] = []
+        self._thinking: list[str] = []
+        self._thinking_field = ""
+        self._details: list[Json] = []
+        self._calls: list[_Call] = []
+        self._ids = CallIds()
+        self._sources: dict[str, str] = {}
+        self._usage: Usage | None = None
+        self._finish = ""
+
+    def feed(self, chunk: Json) -> Iterator[Piece]:
+        if usage := chunk.get("usage"):
+            self._usage = openai_usage(usage, "prompt_tokens", "completion_tokens") or self._usage
+        for choice in chunk.get("choices") or []:
+            self._finish = choice.get("finish_reason") or self._finish
+            if choice.get("error") or self._finish in _BROKEN_OFF:
+                raise failures.Failure(
+                    choice.get("error") or f"The reply broke off: {self._finish}"
+                )
+            yield from self._delta(choice.get("delta") or {})
+
+    def _delta(self, delta: Json) -> Iterator[Piece]:
+        name = "reasoning_content" if delta.get("reasoning_content") else "reasoning"
+        yield from self._think(name, delta.get(name))
+        for detail in delta.get("reasoning_details") or []:
+            self._add_detail(detail)
+        content = delta.get("content")
+        for part in content if isinstance(content, list) else [{"text": content}]:
+            for inner in part.get("thinking") or []:
+                yield from self._think("content", inner.get("text"))
+            if text := part.get("text"):
+                self._text.append(text)
+                yield TextDelta(text)
+        if refusal := delta.get("refusal"):
+            self._refusal.append(refusal)
+        if notes := delta.get("annotations"):
+            self._sources |= cited(note.get("url_citation") or {} for note in notes)
+        for part in delta.get("tool_calls") or []:
+            yield from self._add_call(part)
+
+    def _think(self, name: str, text: Any) -> Iterator[Piece]:
+        if text and isinstance(text, str):
+            self._thinking_field = name
+            self._thinking.append(text)
+            yield ThinkingDelta(text)
+
+    def _add_detail(self, detail: Json) -> None:
+        # OpenRouter splits one signed block into fragments, and wants it back whole.
+        last = self._details[-1] if self._details else {}
+        same = all(last.get(key) == detail.get(key) for key in ("type", "index"))
+        if same and (name := _DETAIL_TEXT.get(detail.get("type", ""))):
+            text = (last.get(name) or "") + (detail.get(name) or "")
+            last |= {key: value for key, value in detail.items() if value} | {name: text}
+        else:
+            self._details.append(detail)
+
+    def _add_call(self, part: Json) -> Iterator[Piece]:
+        function = part.get("function") or {}
+        their_id, index, name = part.get("id") or None, part.get("index"), function.get("name")
+        arguments = function.get("arguments") or ""
+        arguments = arguments if isinstance(arguments, str) else to_text(arguments)
+        call = self._continued(their_id, index, name, arguments)
+        if call is None:
+            self._calls.append(call := _Call(self._ids.claim(their_id), their_id, index))
+        call.name = call.name or name or ""
+        call.extra = part.get("extra_content") or call.extra
+        sent_again = their_id and name and arguments == "".join(call.arguments) and call.whole
+        if arguments and not sent_again:
+            call.arguments.append(arguments)
+            yield ToolCallDelta(call.id, call.name, arguments)
+
+    def _continued(self, their_id: Any, index: Any, name: Any, arguments: str) -> _Call | None:
+        """The call that a fragment adds to. Indexes and ids can each be missing or repeated."""
+        near = [call for call in self._calls if index is None or call.index == index]
+        if not near:
+            return None
+        call = next((c for c in reversed(near) if their_id and c.their_id == their_id), near[-1])
+        if not name or not call.name:
+            return call
+        if name != call.name or (their_id and their_id != call.their_id):
+            return None
+        if not arguments or not call.whole:
+            return call
+        return call if their_id and arguments == "".join(call.arguments) else None
+
+    def reply(self) -> Reply:
+        if not self._finish:
+            raise failures.ended_early()
+        content = [*self._reasoning(), text_block("".join(self._text + self._refusal))]
+        content += [call.block() for call in self._calls]
+        # Calls run by their presence: Gemini finishes with "stop" in spite of them.
+        stop = "refusal" if self._refusal else _STOPS.get(self._finish, "end")
+        return WireReply(content, stop, self._usage, self._sources)
+
+    def _reasoning(self) -> list[Block]:
+        if not self._thinking and not self._details:
+            return []
+        ours = {call.their_id: call.id for call in self._calls if call.their_id}
+        for detail in self._details:  # a signature can name its call, which we may have renamed
+            if detail.get("id") in ours:
+                detail["id"] = ours[detail["id"]]
+        native: Json = {"field": self._thinking_field}
+        if self._details:
+            native = {"reasoning_details": self._details}
+        return [{"type": "reasoning", "text": "".join(self._thinking), "native": native}]
