@@ -1,0 +1,132 @@
+"""What should end does, with all its children, and nothing else does."""
+
+import os
+import subprocess
+import sys
+
+import psutil
+import pytest
+from support import eventually, of_type, running
+
+from hintloop.testing import Call, Stall
+
+posix = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX")
+linux = pytest.mark.skipif(sys.platform != "linux", reason="only Linux adopts orphans")
+
+DETACH = f"'{sys.executable}' -ISc 'import os,sys; os.setsid(); os.execvp(\"sleep\", sys.argv[1:])'"
+CHILDREN = {
+    "plain": "sleep {nap} &",
+    "stubborn": "sh -c 'trap \"\" TERM INT HUP; sleep {nap}; :' &",
+    "own group": "set -m; sleep {nap} &",
+    "daemon": f"({DETACH} sleep {{nap}} &);",
+}
+child = pytest.mark.parametrize("child", CHILDREN.values(), ids=CHILDREN)
+
+
+def test_a_timeout_kills_the_command_and_gives_what_it_printed(bash, out, nap):
+    out("true")
+    result = bash(f"echo so far; sh -c 'sleep {nap}; :'; echo never", timeout=400)
+    assert result.data["output"].startswith("so far\n") and "never" not in result.data["output"]
+    assert result.data["timed_out"] and "Timed out after 0.4 s" in result.error
+    assert not running(nap)
+
+
+@posix
+@child
+def test_a_cancelled_command_leaves_no_process(agent, server, nap, child, project):
+    ready = "until [ -e go ]; do sleep .01; done; echo ready; sleep 300"
+    server.add(Call("Bash", {"command": f"{child.format(nap=nap)} echo one; {ready}"}))
+    events = []
+    for event in agent.run("Go"):
+        events.append(event)
+        if event.type == "tool_output_delta" and "ready" in event.delta:
+            agent.cancel()
+        elif event.type == "tool_output_delta":
+            eventually(lambda: [p for p in running(nap) if p.info["cmdline"][0] == "sleep"])
+            (project / "go").touch()
+    [done] = of_type(events, "tool_execution_complete")
+    assert not done.success and "Cancelled" in done.result["error"]
+    assert done.result["output"].startswith("one\nready\n")
+    assert not running(nap)
+
+
+@posix
+def test_a_killed_job_may_clean_up_first(bash, call, project):
+    command = "trap 'rm lock; exit' TERM; touch lock; sleep 300 & wait"
+    job = bash(command, run_in_background=True).data["background_job_id"]
+    eventually((project / "lock").exists)
+    assert call("KillBash", shell_id=job).data["status"] == "killed"
+    assert not (project / "lock").exists()
+
+
+def test_a_child_that_holds_the_pipe_lives_on_and_stays_out_of_later_results(bash, out, project):
+    talker = "until [ -e go ]; do sleep .01; done; seq 50000 && touch said"
+    assert out(f"({talker}) & echo started") == "started\n"
+    assert bash("sleep 300", timeout=50).data["timed_out"]
+    assert out("touch go; until [ -e said ]; do sleep .01; done; echo mine") == "mine\n"
+
+
+@linux
+def test_a_child_that_has_ended_is_gone_for_later_commands(out, nap):
+    pid = int(out(f"sleep {nap} & PID=$!; echo $PID"))
+    out("kill $PID")
+    eventually(lambda: not psutil.pid_exists(pid))
+
+
+def test_a_job_survives_a_cancelled_run_and_ends_with_the_agent(agent, server, nap):
+    server.add(Call("Bash", {"command": f"sleep {nap}", "run_in_background": True}), Stall("Hm"))
+    for event in agent.run("Serve"):
+        if event.type == "text_delta":
+            agent.cancel()
+    eventually(lambda: running(nap))
+    assert agent.system_state.shell.job_statuses()["job1"].status == "running"
+    agent.close()
+    assert not running(nap)
+
+
+HOST = """
+import sys
+from hintloop import SystemState
+state = SystemState()
+state.shell.run(state.workspace, sys.argv[1], patience=0)
+state.shell.run(state.workspace, sys.argv[2])
+state.shell.run(state.workspace, sys.argv[3])
+"""
+
+
+@posix
+def test_everything_ends_when_the_host_is_killed(project, tmp_path, nap):
+    children = list(CHILDREN.values())
+    if sys.platform == "linux":  # even one that has left no trace of where it came from
+        children.append(f"(env -i {DETACH} sleep {{nap}} &);")
+    commands = [f"sleep {nap}", " ".join(children).format(nap=nap), f"sleep {nap}"]
+    env = os.environ | {"TMPDIR": str(tmp_path)}
+    with subprocess.Popen([sys.executable, "-c", HOST, *commands], cwd=project, env=env) as host:
+        try:
+            asleep = lambda: [p for p in running(nap) if p.info["cmdline"][0] == "sleep"]  # noqa: E731
+            eventually(lambda: len(asleep()) == len(children) + 2, 30)
+        finally:
+            host.kill()
+    eventually(lambda: not running(nap))
+
+
+def test_jobs_end_when_the_worker_is_told_to(bash, state, nap):
+    bash(f"sleep {nap}", run_in_background=True)
+    eventually(lambda: running(nap))
+    state.workspace.start().process.terminate()
+    eventually(lambda: not running(nap))
+
+
+@posix
+@pytest.mark.skipif(not os.path.exists("/bin/ps"), reason="needs ps")
+def test_the_process_table_that_macos_uses():
+    from hintloop.workspace.worker.system.posix import _from_ps
+
+    argv, env = [sys.executable, "-ISc", "print(flush=True); input()"], {"MARK": "here"}
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen(argv, env=env, start_new_session=True, **pipes) as process:
+        process.stdout.readline()
+        [found] = [row for row in _from_ps() if row.pid == process.pid]
+        process.communicate(b"\n")
+    assert (found.parent, found.group) == (os.getpid(), process.pid)
+    assert b"MARK=here" in found.environment
