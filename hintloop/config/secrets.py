@@ -1,13 +1,26 @@
 """Keeps keys out of everything that leaves a tool."""
 
+import json
 import re
 import traceback
+from base64 import b64encode
 from collections.abc import Iterable
+from urllib.parse import quote
 
 from hintloop.text import well_formed
 
 # Local servers take placeholders such as "none", and hiding those would garble ordinary text.
 _SHORTEST_KEY = 8
+
+
+def _spellings(value: str) -> list[str]:
+    """The value, and the forms in which ordinary programs print it."""
+    value = well_formed(value)
+    encoded = [b64encode(text.encode()).decode() for text in (value, value + "\n")]
+    # Read and Grep number the lines of a key file, so its value never appears whole.
+    lines = [line.strip() for line in value.splitlines()]
+    others = [quote(value, safe=""), json.dumps(value)[1:-1], *encoded, *lines]
+    return [value, value.strip(), *(text for text in others if len(text) >= _SHORTEST_KEY)]
 
 
 class Secrets:
@@ -24,14 +37,19 @@ class Secrets:
             self.add(name, value)
 
     def add(self, name: str, value: str) -> None:
-        self._masks = self._masks | {value: f"[hidden:{name}]"}
-        longest_first = sorted(self._masks, key=len, reverse=True)
+        if not value.strip():
+            return
+        self._masks = self._masks | dict.fromkeys(_spellings(value), f"[hidden:{name}]")
+        # A mask matches too, and stays: text can pass here twice, and a value can be part of one.
+        longest_first = sorted({*self._masks, *self._masks.values()}, key=len, reverse=True)
         self._pattern = re.compile("|".join(map(re.escape, longest_first)))
 
     def hide(self, text: str) -> str:
         """The text as it may be sent and stored: well formed, with every value masked."""
         text = well_formed(text)
-        return self._pattern.sub(lambda m: self._masks[m[0]], text) if self._pattern else text
+        if not self._pattern:
+            return text
+        return self._pattern.sub(lambda match: self._masks.get(match[0], match[0]), text)
 
     def traceback(self, error: BaseException) -> str:
         """For the log, in place of `exc_info`: an exception's text can quote a key."""

@@ -7,6 +7,7 @@ from hintloop.errors import ConfigError
 
 Mode = Literal["plan", "ask", "auto", "bypass"]
 MODES: tuple[Mode, ...] = get_args(Mode)
+PLAN_REFUSAL = "Plan mode changes nothing. Present a plan with ExitPlanMode."
 
 Kind = Literal[
     "read",  # the target is an absolute path

@@ -1,44 +1,185 @@
 """Decides whether a call runs, asks or is refused."""
 
-from collections.abc import Sequence
-from pathlib import Path
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import PurePath
 from typing import TYPE_CHECKING, Literal
 
-from hintloop.permissions.actions import Action, Verdict
+from hintloop.errors import ConfigError
+from hintloop.permissions import shell_state
+from hintloop.permissions.actions import PLAN_REFUSAL, Action, Verdict
+from hintloop.permissions.places import Places
+from hintloop.permissions.rules import NETWORK, Rules, host_of
+from hintloop.text import printable
+from hintloop.workspace.patterns import escape, within
+from hintloop.workspace.sandbox import SandboxedWorkspace
 
 if TYPE_CHECKING:
     from hintloop.system_state import SystemState
 
 _ALLOW = Verdict("allow")
+_RESERVED, _MEMORY = "/@hintloop", "/@hintloop/memory"
 
 
 class Policy:
-    def __init__(self) -> None:
-        # What Read is denied, as gitignore patterns that start at the file system's root.
-        self.hidden: tuple[str, ...] = ()
-        self._allowed: set[str] = set()
+    def __init__(
+        self, folders: Sequence[str] = (), save: Callable[[Sequence[str]], None] | None = None
+    ) -> None:
+        self.folders = tuple(folders)  # the project's, with its root first
+        self.allow = Rules(self.folders, denying=False)
+        self.deny = Rules(self.folders, denying=True)
+        self.notices: list[str] = []
+        self._save = save
+        self._said_no_sandbox = False
+        # The shell's changes that each open offer showed, and those accepted with "always".
+        self._shown: dict[tuple[str, ...], list[str]] = {}
+        self._accepted: set[str] = set()
+
+    @property
+    def hidden(self) -> tuple[str, ...]:
+        """What Read is denied, as gitignore patterns that start at the file system's root."""
+        return tuple(self.deny.paths["read"])
+
+    @property
+    def network(self) -> bool:
+        return self.allow.network and not self.deny.network
 
     def remember(self, rules: Sequence[str]) -> None:
-        self._allowed.update(rules)
+        """Allows these from now on, in this project."""
+        self.notices += self.allow.add_all(rules)
+        self._accepted.update(self._shown.pop(tuple(rules), ()))
+        if self._save and rules:
+            try:
+                self._save(rules)
+            except ConfigError as error:
+                self.notices.append(f"{error} The rule holds until this agent closes.")
 
     def rule_for(self, tool: str, action: Action) -> Literal["allow", "deny"] | None:
-        """What the user's rules alone say, whatever the mode."""
-        return "allow" if tool in self._allowed else None
+        """What the rules alone say, whatever the mode. A URL needs a rule that names its host."""
+        if self._rule(self.deny, tool, action):
+            return "deny"
+        if action.kind == "fetch":
+            return "allow" if self.allow.for_url(action.target, by_name=True) else None
+        return "allow" if self._rule(self.allow, tool, action) else None
+
+    def _rule(self, rules: Rules, tool: str, action: Action) -> str | None:
+        if rule := rules.for_tool(tool, action.kind):
+            return rule
+        if action.kind in ("read", "edit"):
+            return rules.for_path(action.kind, os.path.normpath(action.target))
+        return rules.for_url(action.target) if action.kind == "fetch" else None
 
     def judge(self, tool: str, action: Action, read_only: bool, state: "SystemState") -> Verdict:
         """Blocks, since links are resolved in the workspace."""
         mode = state.permission_mode
+        if rule := self._rule(self.deny, tool, action):
+            return _forbidden(rule)
+        if action.kind == "command":
+            return self._judge_command(tool, action, state)
         if action.kind == "plan":
             return Verdict("ask", "Agreeing ends plan mode.") if mode == "plan" else _ALLOW
-        if mode == "bypass" or action.kind == "internal":
+        if action.kind == "internal":
             return _ALLOW
-        if mode == "plan" and not read_only:
-            return Verdict("deny", "Plan mode changes nothing. Present a plan with ExitPlanMode.")
+        if mode == "plan" and (action.kind == "edit" or not read_only):
+            return Verdict("deny", PLAN_REFUSAL)
         if action.kind in ("read", "edit"):
-            if not Path(*state.workspace.real_paths(action.target)).is_relative_to(state.root):
-                return Verdict("ask", "The path is outside the project.")
-            if action.kind == "read" or mode == "auto":
-                return _ALLOW
+            return self._judge_path(tool, action, state)
+        if mode == "bypass" or self._rule(self.allow, tool, action):
+            return _ALLOW
         if action.kind == "embedded" and mode != "ask":
             return _ALLOW
-        return Verdict("ask")
+        host = host_of(action.target) if action.kind == "fetch" else ""
+        return Verdict("ask", rules=(f"WebFetch(domain:{host})" if host else tool,))
+
+    def _places(self, state: "SystemState") -> Places:
+        return Places(self.folders or (state.root,), state.workspace)
+
+    def _judge_path(self, tool: str, action: Action, state: "SystemState") -> Verdict:
+        mode, editing = state.permission_mode, action.kind == "edit"
+        if within(action.target, [_RESERVED]) and ".." not in PurePath(action.target).parts:
+            if editing and not within(action.target, [_MEMORY]):
+                return Verdict("deny", f"Under {_RESERVED}, only {_MEMORY} can be changed.")
+            return _ALLOW
+        if "\0" in action.target:
+            return Verdict("deny", "A path cannot hold a NUL character.")
+        if mode == "bypass" and not any(self.deny.paths.values()):
+            return _ALLOW
+        (path,), places = state.workspace.real_paths(action.target), self._places(state)
+        if rule := self.deny.for_path(action.kind, path):
+            return _forbidden(rule)
+        if mode == "bypass":
+            return _ALLOW
+        linked = path != os.path.normpath(action.target)
+        summary = f"{tool} {state.display(action.target)} -> {path}" if linked else ""
+        if editing and (places.is_guarded(path) or places.is_guarded(action.target)):
+            reason = "Programs outside the sandbox may later run what this file says."
+            return Verdict("ask", reason, summary=summary, unconfined=True)
+        inside, private = places.is_readable(path), places.is_private(path)
+        if self.allow.for_path(action.kind, path) or self.allow.for_tool(tool, action.kind):
+            return Verdict("allow", unconfined=not inside)
+        if inside:
+            if not editing or mode == "auto":
+                return _ALLOW
+            return Verdict("ask", rules=(_path_rule("Edit", path, state.root),), summary=summary)
+        reason = "It may hold credentials." if private else "The path is outside the project."
+        whole = tool in ("Grep", "Glob", "LS")
+        rule = _path_rule("Edit" if editing else "Read", path, state.root, exact=whole)
+        return Verdict("ask", reason, () if private else (rule,), summary, unconfined=True)
+
+    def _judge_command(self, tool: str, action: Action, state: "SystemState") -> Verdict:
+        from hintloop.permissions.commands import CommandJudge
+
+        sandboxed, mode = state.workspace.confined, state.permission_mode
+        leaving = sandboxed and action.unsandboxed
+        rules, confined = (self.allow, self.deny), sandboxed and not leaving
+        judge = CommandJudge(action.target, state, self._places(state), rules, confined=confined)
+        verdict = judge.verdict(any_command=bool(self.allow.for_tool(tool, "command")))
+        if verdict.decision == "deny":
+            return verdict
+        if leaving or (sandboxed and verdict.unconfined):
+            return self._leave_sandbox(verdict, action.target, state)
+        if verdict.decision == "ask" and mode == "auto" and not sandboxed:
+            self._say_no_sandbox(state)
+        return verdict
+
+    def _leave_sandbox(self, verdict: Verdict, command: str, state: "SystemState") -> Verdict:
+        """Sandboxed commands set the shell up unseen, so the user sees what this one inherits."""
+        unseen = set(shell_state.changes(state)) - self._accepted
+        if verdict.decision == "allow" and (not unseen or state.permission_mode == "bypass"):
+            return replace(verdict, unconfined=True)
+        reason, rules = f"It runs outside the sandbox. {verdict.reason}".strip(), verdict.rules
+        if verdict.decision == "allow":
+            reason += " The shell has changed since it started."
+        workspace = state.workspace
+        blocked = isinstance(workspace, SandboxedWorkspace) and workspace.take_network_offer()
+        if blocked and not self.deny.network:
+            reason += ' "Always" gives the sandbox the network in this project.'
+            rules = (NETWORK,)
+        else:
+            self._shown[rules] = list(unseen)
+        notes = shell_state.changes(state, harmless_too=True)
+        if state.current_directory != state.root:
+            notes.insert(0, f"in {state.current_directory}")
+        lines = [f"# {printable(note)}".replace("\n", "\\n") for note in notes]
+        summary = state.secrets.hide("\n".join([command, *lines]))
+        return Verdict("ask", reason, rules, summary, True, verdict.read_only)
+
+    def _say_no_sandbox(self, state: "SystemState") -> None:
+        if isinstance(state.workspace, SandboxedWorkspace) and not self._said_no_sandbox:
+            self._said_no_sandbox = True
+            self.notices.append(f"Commands ask first. {state.workspace.absence}")
+
+
+def _forbidden(rule: str) -> Verdict:
+    return Verdict("deny", f"The rule {rule} forbids it. Do not try it another way.")
+
+
+def _path_rule(tool: str, path: str, root: str, *, exact: bool = False) -> str:
+    """A rule for the file's folder, unless that would take in the project or the home folder."""
+    folder = os.path.dirname(path)
+    wide = within(root, [folder]) or within(os.path.expanduser("~"), [folder])
+    pattern = escape(path) if exact or wide else f"{escape(folder)}/**"
+    if within(path, [root]):
+        pattern = "." + pattern.removeprefix(escape(root))
+    return f"{tool}({pattern.removeprefix('./') if pattern.count('/') > 1 else pattern})"

@@ -12,6 +12,7 @@ from typing import Any
 from hintloop.messages import Json
 from hintloop.workspace.connection import Connection
 from hintloop.workspace.launch import Launch
+from hintloop.workspace.patterns import within
 
 
 class Workspace:
@@ -29,8 +30,11 @@ class Workspace:
     @cached_property
     def scratch(self) -> str:
         """A private folder, which goes with the workspace. Read needs no approval in it."""
+        return self._own_folder()
+
+    def _own_folder(self) -> str:
         folder = os.path.realpath(tempfile.mkdtemp(prefix="hintloop-"))
-        weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
+        weakref.finalize(self, _remove, folder, os.getpid())
         return folder
 
     @property
@@ -77,8 +81,22 @@ class Workspace:
         """The paths with every link resolved. They need not exist."""
         return list(self.request("paths.resolve", paths=paths)["paths"])
 
+    def expand(self, directory: str, pattern: str, limit: int) -> list[str]:
+        """The first paths that a shell wildcard matches."""
+        found = self.request("wildcards.expand", directory=directory, pattern=pattern, limit=limit)
+        return list(found["paths"])
+
+    def is_temporary(self, path: str) -> bool:
+        """Whether a real path is the workspace's own, and goes with it."""
+        return within(path, [self.scratch])
+
     def close(self) -> None:
         with self._starting:
             connection, self._connection = self._connection, None
         if connection:
             connection.close()
+
+
+def _remove(folder: str, owner: int) -> None:
+    if os.getpid() == owner:  # a forked child that exits must leave its parent's folder
+        shutil.rmtree(folder, ignore_errors=True)

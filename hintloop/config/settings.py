@@ -1,0 +1,141 @@
+"""The user's and the project's `settings.json`, merged."""
+
+import json
+from dataclasses import dataclass, field
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any
+
+from hintloop.config.paths import home
+from hintloop.config.projects import PathLike, is_trusted, trust
+from hintloop.errors import ConfigError
+from hintloop.messages import Json
+
+__all__ = ["Settings", "is_trusted", "load_settings", "needs_trust", "trust"]
+
+MAX_BYTES = 1024 * 1024
+_LISTS = ("allow", "deny", "extra_directories", "sandbox.writable")
+_CHOICES: dict[str, tuple[Any, ...]] = {
+    "permission_mode": ("plan", "ask", "auto", "bypass"),
+    "sandbox.mode": ("auto", "on", "off"),
+    "sandbox.network": (True, False),
+}
+
+
+@dataclass
+class Settings:
+    """Lists from both files add up, objects merge by key, and otherwise the project's wins."""
+
+    values: Json = field(default_factory=dict)
+    notices: list[str] = field(default_factory=list)
+
+    def get(self, key: str, default: Any = None) -> Any:
+        """A top-level key, known here or not, or one of the sandbox's as `sandbox.network`."""
+        return self.values.get(key, default)
+
+    def _add(self, layer: Json) -> None:
+        for key, value in layer.items():
+            self.values[key] = _merged(self.values.get(key), value, add_lists=key in _LISTS)
+
+
+def _merged(old: Any, new: Any, *, add_lists: bool) -> Any:
+    if isinstance(old, dict) and isinstance(new, dict):
+        return old | new
+    return old + new if add_lists and old else new
+
+
+def load_settings(root: PathLike, *, trusted: bool | None = None) -> Settings:
+    """Of an untrusted project's file, only what restricts the agent counts."""
+    settings, theirs = Settings(), Path(root, ".hintloop", "settings.json")
+    settings._add(_read(home() / "settings.json", settings.notices))
+    if theirs.parent == home():
+        return settings
+    if is_trusted(root) if trusted is None else trusted:
+        settings._add(_read(theirs, settings.notices))
+        return settings
+    try:
+        settings._add({"deny": _read(theirs, settings.notices).get("deny", [])})
+    except ConfigError as error:  # a clone must not be able to stop the agent from starting
+        settings.notices.append(f"Ignored the project's settings. {error}")
+    if ignored := needs_trust(root):
+        settings.notices.append(
+            f"This folder is not trusted, so these in its .hintloop were ignored: "
+            f"{', '.join(ignored)}. Trust it with --trust or trust_project=True."
+        )
+    return settings
+
+
+def needs_trust(root: PathLike) -> list[str]:
+    """The settings and files in a project's `.hintloop` that count only once it is trusted."""
+    folder = Path(root, ".hintloop")
+    if folder == home():
+        return []
+    try:
+        keys = [key for key, value in _read(folder / "settings.json", []).items() if value]
+    except ConfigError:
+        keys = []
+    files = [name for name in ("tools.json",) if (folder / name).exists()]
+    return [key for key in keys if key not in ("deny", "$schema")] + files
+
+
+def _read(path: Path, notices: list[str]) -> Json:
+    try:
+        if not path.is_file():
+            return {}
+        if path.stat().st_size > MAX_BYTES:
+            raise ConfigError(f"it is larger than {MAX_BYTES >> 20} MB")
+        data = path.read_bytes()
+        layer = json.loads(data, object_pairs_hook=_without_repeats) if data.strip() else {}
+        if not isinstance(layer, dict):
+            raise ConfigError("it must hold one JSON object")
+        return _checked(_flat(layer), path, notices)
+    except json.JSONDecodeError as error:
+        fault = f"it is not valid JSON at line {error.lineno}, column {error.colno} ({error.msg})"
+    except UnicodeDecodeError:
+        fault = "it is not UTF-8 text"
+    except OSError as error:
+        fault = str(error.strerror)
+    except (ValueError, RecursionError) as error:
+        fault = str(error)
+    raise ConfigError(f"Cannot use {path}: {fault}.")
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> Json:
+    found: Json = {}
+    for key, value in pairs:
+        if key in found:  # the second list of deny rules would silently replace the first
+            raise ConfigError(f"{key!r} appears twice")
+        found[key] = value
+    return found
+
+
+def _flat(layer: Json) -> Json:
+    # Other agents keep their rules under "permissions", and people copy those files.
+    nested = layer.pop("permissions") if isinstance(layer.get("permissions"), dict) else {}
+    for key, value in nested.items():
+        name = key if key in _LISTS else f"permissions.{key}"
+        layer[name] = _as_list(layer.get(key, [])) + _as_list(value) if key in _LISTS else value
+    sandbox = layer.pop("sandbox", {})
+    sandbox = sandbox if isinstance(sandbox, dict) else {"mode": sandbox}
+    return layer | {f"sandbox.{key}": value for key, value in sandbox.items()}
+
+
+def _as_list(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [] if value is None else [value]
+
+
+def _checked(layer: Json, path: Path, notices: list[str]) -> Json:
+    for key, value in layer.items():
+        if key in _LISTS:
+            layer[key] = [item for item in _as_list(value) if isinstance(item, str)]
+            faulty = [item for item in _as_list(value) if not isinstance(item, str)]
+            notices += [f"Skipped {item!r} under {key} in {path}: not text." for item in faulty]
+        elif key in _CHOICES:
+            if value not in _CHOICES[key]:
+                choices = ", ".join(map(json.dumps, _CHOICES[key]))
+                raise ConfigError(f"{key} must be one of {choices}, not {json.dumps(value)}")
+        elif close := get_close_matches(key.lower(), [*_LISTS, *_CHOICES], 1, 0.75):
+            notices.append(f"Ignored {key!r} in {path}. Did you mean {close[0]!r}?")
+        elif key.startswith(("sandbox.", "permissions.")):
+            notices.append(f"Ignored {key!r} in {path}: there is no such setting.")
+    return layer

@@ -1,0 +1,204 @@
+"""Judges a command line, part by part."""
+
+import os
+import re
+import shlex
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
+
+from hintloop.permissions import destructive, read_only, shell_state, wrappers
+from hintloop.permissions.actions import PLAN_REFUSAL, Verdict
+from hintloop.permissions.parts import Part, parts_of, rough_parts
+from hintloop.permissions.places import Places
+from hintloop.permissions.rules import Rules
+
+if TYPE_CHECKING:
+    from hintloop.system_state import SystemState
+
+_UNPARSED = "The command could not be parsed, so it cannot be checked."
+_OUTSIDE = "It may read outside the project."
+# A prefix rule for one of these would allow anything at all.
+_RUN_ANYTHING = re.compile(
+    r"(ba|z|da|k)?sh|python[\d.]*|node|deno|ruby|perl|php|pwsh|eval|exec|source|\.|env|sudo|doas"
+    r"|xargs|find|awk|sed|ssh|rm|mv|cp|dd|tee|chmod|curl|wget|export|command|nohup|timeout|nice"
+)
+_HAVE_SUBCOMMANDS = re.compile(
+    r"git|gh|p?npm|npx|yarn|bun|pip3?|uvx?|poetry|pdm|conda|cargo|go|docker|podman|kubectl|make"
+    r"|apt(-get)?|brew|gradle|mvn|dotnet|bundle|terraform|aws|gcloud|systemctl|just"
+)
+_GROUPS = ("run", "exec", "pip", "tool", "compose", "pr", "issue", "dlx", "stash", "remote")
+
+
+class CommandJudge:
+    """One command, in one state. `confined` says whether it would run in the sandbox."""
+
+    def __init__(
+        self,
+        command: str,
+        state: "SystemState",
+        places: Places,
+        rules: tuple[Rules, Rules],
+        *,
+        confined: bool,
+    ) -> None:
+        self._command, self._state, self._places = command.strip(" \t\n"), state, places
+        (self._allow, self._deny), self._confined = rules, confined
+        directory = state.current_directory
+        posix = wrappers.is_shell(state.shell.name)
+        parts = parts_of(command, directory, state.workspace) if posix else None
+        self._parsed = parts is not None
+        self._parts = rough_parts(command, directory) if parts is None else parts
+        self._direct = [part for part in self._parts if not part.indirect]
+
+    def verdict(self, *, any_command: bool) -> Verdict:
+        """`any_command` is for a rule that allows the whole tool."""
+        mode = self._state.permission_mode
+        if rule := self._denying_rule():
+            return Verdict("deny", f"The rule {rule} forbids it. Do not try it another way.")
+        reads = self._parsed and all(self._is_reader(p) and not p.outputs for p in self._direct)
+        if mode == "plan" and not reads:
+            return Verdict("deny", f"Only commands that are plainly read-only run. {PLAN_REFUSAL}")
+        if mode == "bypass" or self._allow.for_whole_command(self._command):
+            return Verdict("allow", read_only=reads)
+        if loss := self._loss():
+            return Verdict("ask", loss, self._exact_rule(), unconfined=self._needs_repository(loss))
+        if any_command and not (self._has_opaque_part() and self._deny.commands):
+            return Verdict("allow", read_only=reads)
+        if not self._parsed:
+            return Verdict("ask", _UNPARSED)
+        if self._has_opaque_part() and self._deny.commands:
+            return Verdict("ask", "What it runs cannot be checked against the deny rules.")
+        if mode == "auto" and self._confined:
+            return Verdict("allow", read_only=reads)
+        return self._by_parts(reads)
+
+    def _by_parts(self, reads: bool) -> Verdict:
+        waiting = [part for part in self._direct if not self._may_run(part)]
+        writes = [real for part in self._direct for real in self._real(part, part.outputs)]
+        writes = [path for path in writes if not self._may_write(path)]
+        strays = any(not self._may_read(part, part.inputs) for part in self._direct)
+        if not (waiting or writes or strays):
+            return Verdict("allow", read_only=reads)
+        reason = _OUTSIDE if strays or any(map(self._is_reader, waiting)) else ""
+        if writes:
+            reason = f"It writes to {self._state.display(writes[0]) if writes[0] else 'a file'}."
+        rules = [None if self._is_reader(part) else _reusable_rule(part) for part in waiting]
+        if writes or strays or None in rules:
+            return Verdict("ask", reason, self._exact_rule(), read_only=reads)
+        return Verdict("ask", reason, tuple(dict.fromkeys(filter(None, rules))))
+
+    def _exact_rule(self) -> tuple[str, ...]:
+        usable = len(self._command) <= 120 and not re.search(r"[*\n]", self._command)
+        return (f"Bash({self._command})",) if usable and self._parsed else ()
+
+    def _real(self, part: Part, names: Iterable[str | None]) -> list[str | None]:
+        paths = part.locate(names)
+        known = [path for path in paths if path and "\0" not in path]
+        real: list[str | None] = [*self._state.workspace.real_paths(*known)] if known else []
+        return real if len(known) == len(paths) else [*real, None]
+
+    def _denying_rule(self) -> str | None:
+        found = [self._deny.for_whole_command(self._command)]
+        for part in self._parts:
+            if part.argv:
+                forms = (part.written, part.argv, wrappers.plain_form(part.argv))
+                found += map(self._deny.for_command, forms)
+            if any(self._deny.paths.values()):
+                named = read_only.paths_named(part.argv) if part.argv else []
+                removed = destructive.removed_paths(part.argv) if part.argv else []
+                # The sandbox hides these itself, and knows a path from a word that looks like one.
+                opened = [*part.inputs, *(named if self._opens_arguments(part) else [])]
+                for kind, names in (("read", opened), ("edit", [*part.outputs, *removed])):
+                    spelled = [os.path.normpath(path) for path in part.locate(names) if path]
+                    real = filter(None, self._real(part, names))
+                    found.append(self._deny.for_path(kind, *spelled, *real))
+        return next(filter(None, found), None)
+
+    def _opens_arguments(self, part: Part) -> bool:
+        return not self._confined and part.argv[:1] != ["find"]
+
+    def _has_opaque_part(self) -> bool:
+        return any(part.opaque and part.argv for part in self._parts)
+
+    def _loss(self) -> str | None:
+        for part in filter(lambda part: part.argv, self._parts):
+            argv = wrappers.plain_form(part.argv)
+            paths = filter(None, part.locate(destructive.removed_paths(argv)))
+            losses = [destructive.loss_by_git(argv)]
+            for folder, name in map(os.path.split, paths):  # removing a link leaves its target
+                real = os.path.join(*self._state.workspace.real_paths(folder), name)
+                losses += [destructive.loss_by_removing(os.path.normpath(real), self._places.folders)]
+            if loss := next(filter(None, losses), None):
+                return loss
+        return None
+
+    def _needs_repository(self, loss: str) -> bool:
+        # The sandbox holds parts of .git in place, so in there it would be left half removed.
+        return loss == destructive.REPOSITORY and len(self._direct) == 1
+
+    def _is_reader(self, part: Part) -> bool:
+        if part.opaque or not all(map(shell_state.is_harmless, part.assigned)):
+            return False
+        argv = wrappers.without_timing(part.argv)
+        if not argv:
+            return True
+        if not read_only.is_read_only(argv, known=part.known):
+            return False
+        programs = part.argv[: len(part.argv) - len(argv) + 1]
+        return not any(shell_state.is_altered(name, self._state) for name in programs)
+
+    def _may_run(self, part: Part) -> bool:
+        if part.opaque:
+            return False
+        forms: list[Sequence[str]] = [part.written]
+        if all(map(shell_state.is_harmless, part.assigned)):
+            forms.append(wrappers.without_timing(part.written[len(part.assigned) :]))
+        if any(map(self._allow.for_command, forms)):
+            return True
+        return self._is_reader(part) and self._stays_inside(part)
+
+    def _stays_inside(self, part: Part) -> bool:
+        argv = wrappers.without_timing(part.argv)
+        if self._confined or not argv or argv[0] in (*read_only.TEXTUAL, "printf"):
+            return True
+        if not part.known or read_only.reads_unnamed_files(argv):
+            return False
+        if self._deny.paths["read"] and read_only.searches_folders(argv):
+            return False
+        names = read_only.paths_named(argv)
+        if argv[0] == "cd":
+            return self._may_read(part, ["~" if len(argv) == 1 or argv[1] == "-" else argv[-1]])
+        return self._may_read(part, [".", *(name for name in names if name != "/dev/null")])
+
+    def _may_read(self, part: Part, names: Iterable[str | None]) -> bool:
+        return self._confined or all(
+            path and (self._places.is_readable(path) or self._allow.for_path("read", path))
+            for path in self._real(part, names)
+        )
+
+    def _may_write(self, path: str | None) -> bool:
+        if path is None or self._places.is_guarded(path):
+            return False
+        if self._allow.for_tool("Edit", "edit") or self._allow.for_path("edit", path):
+            return True
+        return self._state.permission_mode == "auto" and self._places.is_editable(path)
+
+
+def _reusable_rule(part: Part) -> str | None:
+    """A short prefix that covers this command and its like, or None if none would be safe."""
+    if part.opaque or not part.argv or not all(map(shell_state.is_harmless, part.assigned)):
+        return None
+    words = wrappers.without_timing(part.written[len(part.assigned) :])
+    program, length = os.path.basename(words[0]), 1
+    if _HAVE_SUBCOMMANDS.fullmatch(program):
+        length = 3 if "".join(words[1:2]) in _GROUPS else 2
+    elif re.fullmatch(r"python[\d.]*", program) and words[1:2] == ["-m"]:
+        length = 4 if words[2:3] == ["pip"] else 3
+    stem = list(words[:length])
+    vague = len(stem) < length or stem[-1].startswith("-")
+    vague |= bool(_RUN_ANYTHING.fullmatch(os.path.basename(stem[-1])))
+    vague |= bool(wrappers.inner_commands(part.argv)) and length == 1
+    text = shlex.join(words if vague else stem)
+    if len(text) > 120 or re.search(r"[*\n]", text) or (vague and not part.known):
+        return None
+    return f"Bash({text})" if vague else f"Bash({text}:*)"

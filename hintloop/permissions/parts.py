@@ -1,0 +1,142 @@
+"""Breaks a command line into the simple commands that it runs, each with the paths it names."""
+
+import os
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from hintloop.permissions import wrappers
+from hintloop.permissions.shell_syntax import Command, Compound, Script, Word, parse, words_of
+from hintloop.workspace import Workspace
+
+MAX_MATCHES = 2000
+_MAX_DIRECTORIES, _MAX_DEPTH = 16, 8
+_DEVICES = re.compile(r"/dev/(null|stdin|stdout|stderr|zero|urandom|fd/[012])")
+
+Directories = frozenset[str | None]  # where the shell may be; None is a place that is not known
+
+
+@dataclass
+class Part:
+    argv: list[str]  # with wildcards expanded; empty for a bare assignment or redirection
+    written: list[str]  # without that, and with its assignments: what a rule is matched against
+    directories: Directories
+    assigned: list[str] = field(default_factory=list)
+    inputs: list[str | None] = field(default_factory=list)  # None is a path that is not known
+    outputs: list[str | None] = field(default_factory=list)
+    known: bool = True  # every argument is
+    opaque: bool = False  # it may run something that cannot be seen here
+    indirect: bool = False  # another part runs it, as `sudo` or `sh -c` do
+
+    def locate(self, names: Iterable[str | None]) -> list[str | None]:
+        """Each name as an absolute path, from every directory that the shell may be in."""
+        return list({_join(folder, name): None for name in names for folder in self.directories})
+
+
+def _join(folder: str | None, name: str | None) -> str | None:
+    if name is None or re.match(r"~[-+\d]", name):
+        return None
+    name = os.path.expanduser(name)
+    return name if os.path.isabs(name) else folder and os.path.join(folder, name)
+
+
+def parts_of(command: str, directory: str, workspace: Workspace) -> list[Part] | None:
+    """None if the text cannot be parsed."""
+    if (script := parse(command)) is None:
+        return None
+    reader = _Reader(workspace)
+    reader.script(script, frozenset([directory]), 0)
+    return reader.parts
+
+
+class _Reader:
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace = workspace
+        self.parts: list[Part] = []
+
+    def script(self, script: Script, here: Directories, depth: int) -> Directories:
+        """Returns where the shell may be afterwards. Only `cd x && ...` is sure to have moved."""
+        anywhere, before = here, ";"
+        for pipeline in script:
+            after = frozenset().union(*(self._stage(s, here, depth) for s in pipeline.stages))
+            anywhere |= after
+            if len(anywhere) > _MAX_DIRECTORIES:
+                anywhere = after = frozenset([None])
+            sure = len(pipeline.stages) == 1 and not pipeline.negated and before != "||"
+            here, before = after if sure and pipeline.then == "&&" else anywhere, pipeline.then
+        return anywhere
+
+    def _stage(self, stage: Command | Compound, here: Directories, depth: int) -> Directories:
+        for word in words_of(stage):
+            for inner in word.scripts:
+                self.script(inner, here, depth)
+        part = Part([], [], here, indirect=depth > 0)
+        part.opaque = any(word.evaluates for word in words_of(stage))
+        self.parts.append(part)
+        for redirect in stage.redirects:
+            if redirect.opens_file and not _DEVICES.fullmatch(redirect.target.value or ""):
+                names = self._expand(redirect.target, here)
+                (part.outputs if redirect.writes else part.inputs).extend(names or [None])
+        if isinstance(stage, Compound):
+            return self._compound(stage, part, depth)
+        return self._command(stage, part, depth)
+
+    def _compound(self, stage: Compound, part: Part, depth: int) -> Directories:
+        part.opaque |= stage.kind in ("function", "arithmetic")
+        part.assigned = [word.text for word in stage.words[:1] if stage.kind == "for"]
+        first = len(self.parts)
+        after = self.script(stage.body, part.directories, depth)
+        if stage.kind in ("for", "while") and after != part.directories:
+            after |= {None}  # each round starts where the last one ended
+            for inner in self.parts[first:]:
+                inner.directories |= {None}
+        return part.directories if stage.kind == "subshell" else after
+
+    def _command(self, command: Command, part: Part, depth: int) -> Directories:
+        here = part.directories
+        part.assigned = [name for name, _ in command.assignments]
+        values = [f"{name}={word.value or word.text}" for name, word in command.assignments]
+        part.written = [*values, *command.argv]
+        for word, text in zip(command.words, command.argv, strict=True):
+            expanded = self._expand(word, here)
+            part.argv += expanded or [text]
+            part.known &= expanded is not None
+        if not part.argv:
+            return here
+        part.opaque |= command.words[0].value is None or command.words[0].pattern
+        fed = [r.target for r in command.redirects if r.operator.startswith("<<")]
+        texts = wrappers.inner_commands(command.argv)
+        if wrappers.is_shell(part.argv[0]):
+            texts += [word.value or word.text for word in fed]
+        for text in texts:
+            if depth < _MAX_DEPTH and (inner := parse(text)) is not None:
+                here |= self.script(inner, part.directories, depth + 1)
+            else:
+                part.opaque = True
+        if part.argv[0] in ("cd", "pushd", "popd"):
+            plain = part.known and len(part.argv) == 2 and not part.argv[1].startswith("-")
+            places = part.locate([part.argv[1] if plain else None])
+            return frozenset(place and os.path.normpath(place) for place in places)
+        return here
+
+    def _expand(self, word: Word, here: Directories) -> list[str] | None:
+        if word.value is None:
+            if home := re.fullmatch(r'"?\$(?:HOME|\{HOME\})((?:/[\w./-]*)?)"?', word.text):
+                return ["~" + home[1]]
+            return None
+        if not word.pattern:
+            return [word.value]
+        # Python's wildcards are the shell's only where nothing is quoted and no class is named.
+        if None in here or re.search(r"\[:|\\|['\"].*[*?\[].*['\"]", word.text):
+            return None
+        pattern, found = os.path.expanduser(word.value), []
+        for folder in filter(None, here):
+            found += self._workspace.expand(folder, pattern, MAX_MATCHES)
+        return None if len(found) >= MAX_MATCHES else found or [word.value]
+
+
+def rough_parts(command: str, directory: str) -> list[Part]:
+    """A guess at the parts of what cannot be parsed, good only for finding what to refuse."""
+    pieces = re.split(r"[;&|\n\r(){}`]", command)
+    split = (re.sub(r"['\"\\]", "", piece).split() for piece in pieces)
+    return [Part(words, words, frozenset([directory]), opaque=True) for words in split if words]

@@ -1,0 +1,36 @@
+"""What a real path is to the agent: its project, private, or guarded."""
+
+from collections.abc import Sequence
+from pathlib import PurePath
+
+from hintloop.workspace import Workspace
+from hintloop.workspace.patterns import within
+from hintloop.workspace.sandbox import sensitive
+
+
+class Places:
+    def __init__(self, folders: Sequence[str], workspace: Workspace) -> None:
+        self.folders, self._workspace = folders, workspace
+
+    def is_private(self, path: str) -> bool:
+        """Credentials and hintloop's own store, unless the project itself lies in there."""
+        holders = [place for place in sensitive.private_paths() if within(path, [place])]
+        own = [folder for folder in self.folders if within(path, [folder])]
+        return any(not any(within(folder, [place]) for folder in own) for place in holders)
+
+    def is_guarded(self, path: str) -> bool:
+        """Whether a program outside the sandbox may later run what this file says."""
+        folder = max((f for f in self.folders if within(path, [f])), key=len, default=None)
+        names = PurePath(path).relative_to(folder).parts if folder else PurePath(path).parts
+        if {".git", ".hintloop"} & {name.lower() for name in names}:
+            return True
+        # With a HEAD file, git takes a folder for a repository and obeys the config beside it.
+        return names[-1:] == ("HEAD",) or within(path, sensitive.guarded_paths(self.folders))
+
+    def is_readable(self, path: str) -> bool:
+        if within(path, self.folders):
+            return not self.is_private(path)
+        return self._workspace.is_temporary(path)
+
+    def is_editable(self, path: str) -> bool:
+        return self.is_readable(path) and not self.is_guarded(path)

@@ -1,0 +1,175 @@
+"""Rules such as `Bash(git status:*)`: how they are read, and what each one matches."""
+
+import os
+import re
+import shlex
+import sys
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from pathlib import PurePath
+from urllib.parse import urlsplit
+
+from hintloop.errors import ConfigError
+from hintloop.workspace.patterns import PathPatterns, escape, fixed_part
+
+NETWORK = "Sandbox(network)"
+
+_FORM = re.compile(r"([\w*.-]+)(?:\((.*)\))?", re.DOTALL)
+_KINDS = {
+    **dict.fromkeys(("Read", "Grep", "Glob", "LS"), "read"),
+    **dict.fromkeys(("Edit", "Write", "MultiEdit", "NotebookEdit"), "edit"),
+    **{"Bash": "command", "WebFetch": "fetch"},
+}
+_FAMILIES = {"read": "Read", "edit": "Edit", "command": "Bash"}
+
+
+@dataclass(frozen=True)
+class CommandRule:
+    text: str
+    words: tuple[str, ...]
+    prefix: bool
+
+    def matches(self, argv: Sequence[str]) -> bool:
+        given = argv[: len(self.words)] if self.prefix else argv
+        if tuple(given) == self.words:
+            return True
+        if "*" not in " ".join(self.words) or not self.prefix:
+            return False
+        wildcard = ".*".join(map(re.escape, " ".join(self.words).split("*")))
+        return bool(re.fullmatch(f"{wildcard}( .*)?", " ".join(argv), re.DOTALL))
+
+
+class Rules:
+    """One list of rules, either the allowing or the denying ones."""
+
+    def __init__(self, folders: Sequence[str], *, denying: bool) -> None:
+        self._folders, self._denying = folders, denying
+        self.tools: list[str] = []
+        self.commands: list[tuple[str, CommandRule]] = []
+        self.domains: list[tuple[str, str]] = []
+        # On macOS and Windows, .ENV opens .env.
+        folds = denying and sys.platform in ("darwin", "win32")
+        self.paths = {kind: PathPatterns(ignore_case=folds) for kind in ("read", "edit")}
+        self.network = False
+
+    def add_all(self, texts: Iterable[str]) -> list[str]:
+        """Adds the good rules, and returns a notice for each bad one."""
+        notices = []
+        for text in texts:
+            try:
+                self._add(text)
+            except ConfigError as error:
+                kind = "deny" if self._denying else "allow"
+                notices.append(f"Skipped the {kind} rule {text!r}: {error}.")
+        return notices
+
+    def _add(self, text: str) -> None:
+        if not isinstance(text, str) or not (form := _FORM.fullmatch(text := text.strip())):
+            raise ConfigError("write Tool or Tool(pattern), such as Bash(git status:*)")
+        tool, kind = form[1], _KINDS.get(form[1])
+        if not kind and (meant := [name for name in _KINDS if name.lower() == tool.lower()]):
+            raise ConfigError(f"the tool's name is {meant[0]}")
+        if text == NETWORK:
+            self.network = True
+        elif form[2] is None or (form[2] == "*" and kind not in self.paths):
+            self.tools.append(tool)
+        elif not (pattern := form[2].strip()):
+            raise ConfigError("the pattern is empty")
+        elif kind == "command":
+            self.commands.append((text, _command_rule(pattern)))
+        elif kind == "fetch":
+            self.domains.append((text, _domain(pattern)))
+        elif kind:
+            self.paths[kind].add(self._anchored(pattern), text)
+        else:
+            raise ConfigError(f"only {', '.join(_KINDS)} take a pattern")
+
+    def _anchored(self, pattern: str) -> list[str]:
+        if pattern.startswith("!"):
+            raise ConfigError("a pattern cannot be negated")
+        trimmed = pattern.rstrip("/")
+        if pattern.startswith("~"):
+            user, _, rest = trimmed.partition("/")
+            found = [f"{escape(os.path.expanduser(user))}/{rest}"]
+        elif PurePath(pattern).anchor:
+            found = ["/" + PurePath(pattern).as_posix().lstrip("/")]
+            if self._denying and not pattern.startswith("//"):  # it may be meant as in .gitignore
+                found.append(escape(self._folders[0]) + trimmed)
+        else:
+            depth = "" if "/" in trimmed or trimmed in (".", "..") else "**/"
+            found = [f"{escape(folder)}/{depth}{trimmed}" for folder in self._folders]
+            found = found[:1] if pattern.startswith("..") else found
+        found = [os.path.normpath(item).replace(os.sep, "/") for item in found]
+        # A link inside the project could be pointed anywhere, so it must not widen an allow rule.
+        if self._denying or pattern.startswith(("/", "~")):
+            for fixed, rest in map(fixed_part, list(found)):
+                found.append(f"{escape(os.path.realpath(fixed))}/{rest}".rstrip("/"))
+        return [item or "/**" for item in dict.fromkeys(found)]
+
+    def for_tool(self, tool: str, kind: str) -> str | None:
+        """A rule with no pattern. `Read` and `Edit` stand for every tool of their kind."""
+        names = (tool, _FAMILIES.get(kind, tool))
+        for rule in self.tools:
+            if any(fnmatchcase(name, rule) for name in names):
+                return rule
+            if rule.startswith("mcp__") and tool.startswith(f"{rule}__"):
+                return rule
+        return None
+
+    def for_path(self, kind: str, *paths: str) -> str | None:
+        # An edit shows the file, so it is denied with Read; and what may be edited may be read.
+        kinds = {kind, "read" if self._denying else "edit"}
+        found = (self.paths[each].match(path) for each in sorted(kinds) for path in paths)
+        return next(filter(None, found), None)
+
+    def for_command(self, argv: Sequence[str]) -> str | None:
+        return next((text for text, rule in self.commands if rule.matches(argv)), None)
+
+    def for_whole_command(self, command: str) -> str | None:
+        exact = (text for text, rule in self.commands if not rule.prefix and rule.text == command)
+        return next(exact, None)
+
+    def for_url(self, url: str, *, by_name: bool = False) -> str | None:
+        host = host_of(url)
+        for text, domain in self.domains:
+            if domain == "*":
+                if not by_name:
+                    return text
+            elif host == domain or host.endswith("." + domain.removeprefix("*.")):
+                return text
+        return None
+
+
+def _command_rule(pattern: str) -> CommandRule:
+    stem = re.sub(r"[: ]\*$", "", pattern)
+    if ":*" in stem:
+        raise ConfigError("put :* at the end only")
+    try:
+        words = tuple(shlex.split(stem))
+    except ValueError:
+        raise ConfigError("a quote is not closed") from None
+    if not words:
+        raise ConfigError("the command is empty")
+    return CommandRule(pattern, words, prefix=stem != pattern or "*" in stem)
+
+
+def _domain(pattern: str) -> str:
+    if not (form := re.fullmatch(r"domain:\s*\[?(\*|(\*\.)?[\w.-]+|[\da-fA-F:]+)\]?", pattern)):
+        raise ConfigError("write WebFetch(domain:example.org), with no scheme, port or path")
+    return _normal_host(form[1])
+
+
+def host_of(url: str) -> str:
+    try:
+        return _normal_host(urlsplit(url).hostname or "")
+    except ValueError:
+        return ""
+
+
+def _normal_host(host: str) -> str:
+    host = host.lower().rstrip(".")
+    try:
+        return host if host.isascii() else host.encode("idna").decode()
+    except UnicodeError:
+        return host

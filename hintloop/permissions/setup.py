@@ -1,0 +1,123 @@
+"""Turns an agent's arguments and the settings files into its policy and its workspace."""
+
+import os
+import re
+import weakref
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import TypeVar, cast
+
+from hintloop.config import projects
+from hintloop.config import settings as files
+from hintloop.errors import ConfigError
+from hintloop.permissions.actions import as_mode
+from hintloop.permissions.policy import Policy
+from hintloop.permissions.rules import NETWORK
+from hintloop.system_state import SystemState
+from hintloop.workspace import Workspace, launch
+from hintloop.workspace.sandbox import SandboxedWorkspace, probe
+from hintloop.workspace.sandbox.layout import Wishes
+
+PathLike = str | os.PathLike[str]
+Item = TypeVar("Item", bound=PathLike)
+
+
+@dataclass(frozen=True)
+class Setup:
+    trusted: bool
+    settings: files.Settings
+    folders: tuple[str, ...]  # the real paths of the root and the extra directories
+    notices: list[str]  # the policy adds to this same list later
+
+
+def configure(
+    state: SystemState,
+    *,
+    permission_mode: str | None = None,
+    allow: Iterable[str] = (),
+    deny: Iterable[str] = (),
+    sandbox: str | None = None,
+    extra_directories: Iterable[PathLike] = (),
+    secrets: Mapping[str, str] | None = None,
+    env: Mapping[str, str] | None = None,
+    trust_project: bool = False,
+    load_settings: bool = True,
+) -> Setup:
+    """Sets the state's mode, policy, secrets and workspace. None leaves a choice to settings."""
+    root = state.root
+    trusted = trust_project or (load_settings and files.is_trusted(root))
+    settings = files.load_settings(root, trusted=trusted) if load_settings else files.Settings()
+    mode = settings.get("permission_mode", "auto") if permission_mode is None else permission_mode
+    state.permission_mode = as_mode(mode)
+
+    extra = [_folder(Path(path).expanduser()) for path in _several(extra_directories)]
+    extra += _listed_folders(settings, "extra_directories", root)
+    writable = _listed_folders(settings, "sandbox.writable", root)
+    save = partial(projects.remember_rules, root) if load_settings else None
+    policy = state.policy = Policy(list(dict.fromkeys([root, *extra])), save)
+    kept = projects.remembered_rules(root) if load_settings else []
+    network = [NETWORK] if settings.get("sandbox.network") else []
+    policy.notices += [
+        *settings.notices,
+        *policy.allow.add_all([*_several(allow), *settings.get("allow", []), *kept, *network]),
+        *policy.deny.add_all([*_several(deny), *settings.get("deny", [])]),
+    ]
+
+    variables = _variables("env", env) | _variables("secrets", secrets)
+    for name, value in (secrets or {}).items():
+        state.secrets.add(name, value)
+    choice = settings.get("sandbox.mode", "auto") if sandbox is None else sandbox
+    state.workspace = _workspace(state, choice, launch.local(variables), writable)
+    return Setup(trusted, settings, policy.folders, policy.notices)
+
+
+def _workspace(
+    state: SystemState, choice: str, plain: launch.Launch, writable: Sequence[str]
+) -> Workspace:
+    if choice not in ("auto", "on", "off"):
+        raise ConfigError(f"sandbox must be 'auto', 'on' or 'off', not {choice!r}.")
+    if choice == "off":
+        return Workspace(plain)
+    if choice == "on" and not (system := probe()).works:
+        raise ConfigError(f"The sandbox is set to 'on'. {system.description}")
+    # Held weakly, so that dropping an agent ends its workers at once.
+    policy, owner = state.policy, weakref.proxy(state)
+    denied = policy.deny.paths
+    wishes = Wishes(policy.folders, writable, denied["read"], denied["edit"])
+    return SandboxedWorkspace(
+        plain,
+        wishes,
+        wanted=lambda: choice == "on" or owner.permission_mode != "bypass",
+        network=lambda: policy.network,
+    )
+
+
+def _several(given: Iterable[Item] | Item) -> list[Item]:
+    """One string stands for a list of one, not for its letters."""
+    return [cast(Item, given)] if isinstance(given, str | os.PathLike) else list(given or ())
+
+
+def _folder(path: Path) -> str:
+    if not path.is_dir():
+        raise ConfigError(f"The extra directory {path} does not exist or is not a folder.")
+    return str(path.resolve())
+
+
+def _listed_folders(settings: files.Settings, key: str, root: str) -> list[str]:
+    paths = [os.path.join(root, os.path.expanduser(name)) for name in settings.get(key, [])]
+    missing = [path for path in paths if not os.path.isdir(path)]
+    settings.notices += [f"Skipped {path} in {key}: it is not a folder." for path in missing]
+    return [os.path.realpath(path) for path in paths if path not in missing]
+
+
+def _variables(argument: str, given: Mapping[str, str] | None) -> dict[str, str]:
+    if not isinstance(given or {}, Mapping):
+        raise ConfigError(f"{argument} must map the names of variables to their values.")
+    for name, value in (given or {}).items():
+        if not isinstance(name, str) or not re.fullmatch(r"[^=\0\s]+", name):
+            raise ConfigError(f"A name in {argument} cannot be the name of a variable.")
+        if not isinstance(value, str) or "\0" in value:
+            raise ConfigError(f"{name} in {argument} must be text, with no NUL character.")
+    return dict(given or {})

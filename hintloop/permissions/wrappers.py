@@ -1,0 +1,75 @@
+"""Programs that run another command, such as `timeout`, `sudo` and `sh -c`."""
+
+import re
+import shlex
+from collections.abc import Sequence
+from itertools import dropwhile, takewhile
+from pathlib import PurePath
+
+from hintloop.permissions.options import split
+from hintloop.permissions.read_only import GIT_VALUED
+
+_VALUED = {
+    "env": "-u -C --unset --chdir",
+    "sudo": "-u -g -h -p -C -D --user --group",
+    "doas": "-u -C",
+    "xargs": "-I -n -P -L -d -E -s -a --max-args --max-procs --delimiter",
+    "timeout": "-s -k --signal --kill-after",
+    "nice": "-n",
+    "stdbuf": "-i -o -e",
+    "watch": "-n",
+    "exec": "-a",
+    "time": "-f -o",
+    **dict.fromkeys(("nohup", "setsid", "command", "builtin", "busybox", "coproc"), ""),
+}
+_SHELLS = ("sh", "bash", "zsh", "dash", "ksh")
+
+
+def without_timing(argv: Sequence[str]) -> Sequence[str]:
+    """Drops the wrappers that change only how long or how eagerly a command runs."""
+    while len(argv) > 1:
+        if argv[0] == "timeout" and len(argv) > 2 and re.fullmatch(r"[\d.]+[smh]?", argv[1]):
+            argv = argv[2:]
+        elif argv[0] in ("time", "nice") and re.fullmatch(r"\w[\w.-]*", argv[1]):
+            argv = argv[1:]
+        else:
+            break
+    return argv
+
+
+def inner_commands(argv: Sequence[str]) -> list[str]:
+    """The shell text that this command would run in turn."""
+    program, args = PurePath(argv[0]).name, argv[1:]
+    if program == "eval":
+        return [" ".join(args)]
+    if program == "trap":
+        return list(args[:1])
+    if program == "alias":
+        return [arg.partition("=")[2] for arg in args]
+    if program in _SHELLS:
+        given = split(args, "-o -O", stop=True)
+        return given.operands[:1] if given.has("-c") else []
+    if program == "find":
+        starts = [i + 1 for i, arg in enumerate(args) if re.fullmatch("-(exec|ok)(dir)?", arg)]
+        return [shlex.join(takewhile(lambda a: a not in (";", "+"), args[i:])) for i in starts]
+    if program in ("uv", "poetry", "pipenv", "pdm") and args and args[0] == "run":
+        return [shlex.join(split(args[1:], "--with -p --python", stop=True).operands)]
+    if program not in _VALUED:
+        return []
+    given = split(args, _VALUED[program], stop=True)
+    if program == "command" and given.has("-v -V"):
+        return []
+    words = given.operands[1:] if program == "timeout" else given.operands
+    return [shlex.join(dropwhile(lambda word: "=" in word, words))]
+
+
+def is_shell(program: str) -> bool:
+    return PurePath(program).name in _SHELLS
+
+
+def plain_form(argv: Sequence[str]) -> list[str]:
+    """The command as a deny rule would name it: `/usr/bin/git -C x push` is `git push`."""
+    program = PurePath(argv[0]).name
+    if program == "git":
+        return [program, *split(argv[1:], GIT_VALUED, stop=True).operands]
+    return [program, *argv[1:]]

@@ -1,0 +1,44 @@
+"""Recognises a sandbox's refusal in the output of a command that failed."""
+
+import os
+import re
+
+from hintloop.workspace.sandbox.layout import Layout
+
+_NETWORK = re.compile(
+    r"network is unreachable|could not resolve|name resolution|name or service not known"
+    r"|nodename nor servname|dns error|failed to lookup address|getaddrinfo|no such host"
+    r"|connection ?refused|(couldn't|could not|failed to|unable to|cannot) connect"
+    r"|failed to establish a new connection|tcp connect error|unknownhost|connection error"
+    r"|\b(EAI_AGAIN|ENOTFOUND|ENETUNREACH|ECONNREFUSED)\b|listen EPERM",
+    re.IGNORECASE,
+)
+_WRITE = re.compile(r"read-only file system|\bEROFS\b|resource busy", re.IGNORECASE)
+_REFUSED = re.compile(r"permission denied|not permitted|\bE(ACCES|PERM)\b", re.IGNORECASE)
+_LOGIN = re.compile(
+    r"publickey|host key verification|could not read username|authentication failed"
+    r"|unable to locate credentials|gpg failed|\bE401\b|no new privileges|docker daemon",
+    re.IGNORECASE,
+)
+_TAIL = 20_000
+_RETRY = "If that is needed, repeat the command with unsandboxed=true, which asks the user."
+
+NETWORK = f"The sandbox has no network, and cannot reach servers outside it. {_RETRY}"
+
+
+def explain(output: str, layout: Layout) -> str | None:
+    output = output[-_TAIL:]
+    if not layout.network and _NETWORK.search(output):
+        return NETWORK
+    if _REFUSED.search(output) and any(os.path.basename(p) in output for p in layout.denied):
+        return "The sandbox hides paths that a deny rule covers. Go on without them."
+    if _WRITE.search(output):
+        return (
+            "The sandbox can write only to the project and $TMPDIR, and not to git's config and "
+            f"hooks, .hintloop or paths that a rule denies. {_RETRY}"
+        )
+    if _LOGIN.search(output) or any(path in output for path in layout.private):
+        return f"The sandbox hides credentials and the sockets of local services. {_RETRY}"
+    if _REFUSED.search(output):
+        return f"This ran in the sandbox, which may be what refused it. {_RETRY}"
+    return None

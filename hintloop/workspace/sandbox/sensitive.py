@@ -1,0 +1,45 @@
+"""Paths that hold credentials, and paths that programs outside the sandbox would later obey."""
+
+import os
+from collections.abc import Sequence
+from functools import lru_cache
+
+from hintloop.config.paths import home
+from hintloop.workspace.sandbox import repository
+
+_CREDENTIALS = (
+    *(".ssh", ".gnupg", ".aws", ".azure", ".kube", ".docker", ".oci", ".password-store"),
+    *(".netrc", ".git-credentials", ".pypirc", ".npmrc", ".pgpass", ".vault-token"),
+    *(".config/gh", ".config/glab-cli", ".config/gcloud", ".config/git/credentials"),
+    *(".config/op", ".config/rclone", ".config/sops", ".local/share/keyrings"),
+    *(".cargo/credentials", ".cargo/credentials.toml", ".gem/credentials"),
+    *(".terraform.d/credentials.tfrc.json", ".cache/huggingface/token"),
+    *(".claude", ".claude.json", ".codex", ".bash_history", ".zsh_history"),
+    *(".mozilla", ".config/google-chrome", ".config/chromium"),
+    *("Library/Keychains", "Library/Cookies", "Library/Application Support/Google/Chrome"),
+)
+_STARTUP_FILES = (
+    *(".bashrc", ".bash_profile", ".profile", ".zshrc", ".zshenv", ".zprofile"),
+    *(".config/fish", ".gitconfig", ".config/git"),
+)
+
+
+def private_paths() -> tuple[str, ...]:
+    """Real paths, which need not exist."""
+    return _private_paths(os.path.expanduser("~"), str(home()))
+
+
+@lru_cache(maxsize=8)
+def _private_paths(user: str, store: str) -> tuple[str, ...]:
+    paths = [store, "/etc/shadow", "/etc/gshadow", *(os.path.join(user, n) for n in _CREDENTIALS)]
+    return tuple(map(os.path.realpath, paths))
+
+
+def guarded_paths(folders: Sequence[str]) -> list[str]:
+    """Each as it is named and, if it is a link, also where it leads. They need not exist."""
+    user = os.path.realpath(os.path.expanduser("~"))
+    paths = [os.path.join(user, name) for name in _STARTUP_FILES]
+    for folder in folders:
+        paths += [os.path.join(folder, ".hintloop"), *repository.control_files(folder)]
+    targets = [os.path.realpath(path) for path in paths if os.path.islink(path)]
+    return list(dict.fromkeys([*paths, *targets]))

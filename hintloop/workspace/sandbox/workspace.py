@@ -1,0 +1,220 @@
+"""A workspace whose worker is confined, and replaced whenever its mounts no longer fit."""
+
+import os
+import sys
+import threading
+import weakref
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+from hintloop.errors import WorkspaceError
+from hintloop.messages import Json
+from hintloop.workspace.client import Workspace
+from hintloop.workspace.connection import Connection
+from hintloop.workspace.launch import Launch
+from hintloop.workspace.patterns import within
+from hintloop.workspace.sandbox import blocks, bubblewrap, caches, seatbelt
+from hintloop.workspace.sandbox.layout import Layout, Surveyor, Wishes
+from hintloop.workspace.sandbox.system import probe
+from hintloop.workspace.sandbox.tripwire import Tripwire
+from hintloop.workspace.worker import wildcards
+
+_ATTEMPTS = 3
+
+
+class SandboxedWorkspace(Workspace):
+    """Sends each request to a confined worker, or to a plain one while no sandbox is `wanted`."""
+
+    def __init__(
+        self,
+        launch: Launch,
+        wishes: Wishes,
+        wanted: Callable[[], bool],
+        network: Callable[[], bool],
+    ) -> None:
+        super().__init__(launch)
+        self._plain = Workspace(launch)
+        self._folders, self._surveyor = wishes.folders, Surveyor(wishes)
+        self._wanted, self._network = wanted, network
+        self._lock = threading.RLock()
+        self._current: _Confined | None = None
+        self._all: weakref.WeakSet[_Confined] = weakref.WeakSet()  # jobs keep earlier ones alive
+        self._tripwire: Tripwire | None = None  # set while a confined command may be running
+        self._running, self._has_jobs = 0, False
+        self._notes: list[str] = []
+        self._network_blocked = self._network_offered = False
+
+    @cached_property
+    def scratch(self) -> str:
+        return self._plain.scratch
+
+    @property
+    def confined(self) -> bool:
+        return self._wanted() and probe().works
+
+    @property
+    def absence(self) -> str:
+        return probe().description
+
+    def unconfined(self) -> Workspace:
+        with self._lock:  # what the user has approved must not be taken for a job's doing
+            self._check_tripwire()
+            self._tripwire = self._tripwire if self._running else None
+        return self._plain
+
+    def pinned(self) -> Workspace:
+        if not self.confined:
+            return self.unconfined()
+        with self._lock:
+            worker = self._for_command()
+            self._has_jobs = True
+            return worker
+
+    def start(self) -> Connection:
+        return self._worker().start()
+
+    def request(
+        self, op: str, /, on_progress: Callable[[Json], None] | None = None, **body: Any
+    ) -> Json:
+        if not self.confined:
+            return self.unconfined().request(op, on_progress, **body)
+        if not op.startswith("commands."):
+            return self._file_request(op, on_progress, body)
+        with self._lock:
+            worker = self._for_command()
+            self._running += 1
+        try:
+            return worker.request(op, on_progress, **body)
+        finally:
+            with self._lock:
+                self._running -= 1
+                self._check_tripwire()
+                if not (self._running or self._has_jobs):
+                    self._tripwire = None
+
+    def _file_request(self, op: str, on_progress: Callable[[Json], None] | None, body: Json) -> Json:
+        try:
+            return self._worker().request(op, on_progress, **body)
+        except WorkspaceError as error:
+            if error.code not in ("EROFS", "EBUSY"):
+                raise
+            raise WorkspaceError(f"{error}. The sandbox cannot write there.", error.code) from None
+
+    def _worker(self) -> Workspace:
+        if not self.confined:
+            return self._plain
+        with self._lock:
+            if self._current and self._current.alive:
+                return self._current
+            return self._refreshed()
+
+    def _for_command(self) -> "_Confined":
+        self._check_tripwire()
+        worker = self._refreshed()
+        self._tripwire = Tripwire(worker.layout, self._folders)
+        return worker
+
+    def _check_tripwire(self) -> None:
+        if self._tripwire:
+            self._notes += self._tripwire.check()
+
+    @cached_property
+    def _cache(self) -> str:
+        return caches.cache_folder(self._folders[0], self.scratch)
+
+    def _refreshed(self) -> "_Confined":
+        attempts = 0
+        while True:
+            layout = self._surveyor.survey([self.scratch, self._cache], network=self._network())
+            if self._current and self._current.alive and self._current.layout == layout:
+                return self._current
+            worker = _Confined(self._confine(layout), layout, self._plain)
+            try:
+                worker.real_paths()
+            except WorkspaceError as error:
+                worker.close()
+                attempts += 1  # a path can vanish between the survey and its mount
+                if error.code == "lost" and attempts < _ATTEMPTS:
+                    continue
+                raise
+            self._all.add(worker)
+            self._current = worker  # the last one ends when its requests and jobs let go of it
+            return worker
+
+    def _confine(self, layout: Layout) -> Launch:
+        system, worker = probe(), self.launch.command
+        env = caches.environment(self.launch.env, self._cache, self.scratch)
+        if system.name == "Seatbelt":
+            return Launch(seatbelt.command(system.program, layout, worker), env)
+        needed = [*worker, sys.base_prefix, *os.pathsep.join(env.values()).split(os.pathsep)]
+        return Launch(bubblewrap.command(system.program, layout, worker, self._tmp, needed), env)
+
+    @cached_property
+    def _tmp(self) -> str:
+        # Not inside scratch, where a command could swap it for a link before the next mount.
+        return self._own_folder()
+
+    def real_paths(self, *paths: str) -> list[str]:
+        # Answered here, since a confined command could tamper with a confined worker.
+        return [os.path.realpath(path) for path in paths]
+
+    def expand(self, directory: str, pattern: str, limit: int) -> list[str]:
+        return wildcards.matches(directory, pattern, limit)
+
+    def is_temporary(self, path: str) -> bool:
+        if within(path, [self.scratch]):
+            return True
+        entry = bubblewrap.tmp_entry(path)
+        private = bool(entry and not os.path.lexists(entry))
+        return private and self.confined and not within(bubblewrap.TMP, self._folders)
+
+    def take_notes(self) -> list[str]:
+        with self._lock:
+            notes, self._notes = self._notes, []
+        return notes
+
+    def explain_failure(self, output: str) -> str | None:
+        worker = self._current
+        note = blocks.explain(output, worker.layout) if worker and self.confined else None
+        self._network_blocked = note == blocks.NETWORK
+        return note
+
+    def take_network_offer(self) -> bool:
+        """True once: for the first question that follows a blocked connection."""
+        due = self._network_blocked and not self._network_offered
+        self._network_offered |= due
+        return due
+
+    def close(self) -> None:
+        with self._lock:
+            workers, self._current = list(self._all), None
+        for worker in (*workers, self._plain):
+            worker.close()
+        with self._lock:
+            self._check_tripwire()
+            self._tripwire, self._has_jobs = None, False
+
+
+class _Confined(Workspace):
+    """One confined worker."""
+
+    def __init__(self, launch: Launch, layout: Layout, plain: Workspace) -> None:
+        super().__init__(launch)
+        self.layout, self._plain = layout, plain
+
+    @cached_property
+    def scratch(self) -> str:
+        return self._plain.scratch
+
+    @property
+    def alive(self) -> bool:
+        return bool(self._connection and self._connection.alive)
+
+    def start(self) -> Connection:
+        if self._connection and not self._connection.alive:  # its mounts may be out of date
+            raise WorkspaceError("The workspace stopped, so the outcome is unknown.", "lost")
+        return super().start()
+
+    def explain_failure(self, output: str) -> str | None:
+        return blocks.explain(output, self.layout)
