@@ -44,7 +44,7 @@ class CommandJudge:
         self._command, self._state, self._places = command.strip(" \t\n"), state, places
         (self._allow, self._deny), self._confined = rules, confined
         directory = state.current_directory
-        posix = wrappers.is_shell(state.shell.name)
+        posix = "PowerShell" not in state.workspace.shell_name
         parts = parts_of(command, directory, state.workspace) if posix else None
         self._parsed = parts is not None
         self._parts = rough_parts(command, directory) if parts is None else parts
@@ -127,7 +127,9 @@ class CommandJudge:
             losses = [destructive.loss_by_git(argv)]
             for folder, name in map(os.path.split, paths):  # removing a link leaves its target
                 real = os.path.join(*self._state.workspace.real_paths(folder), name)
-                losses += [destructive.loss_by_removing(os.path.normpath(real), self._places.folders)]
+                losses += [
+                    destructive.loss_by_removing(os.path.normpath(real), self._places.folders)
+                ]
             if loss := next(filter(None, losses), None):
                 return loss
         return None

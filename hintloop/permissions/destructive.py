@@ -1,6 +1,7 @@
 """Commands that plainly destroy what undo has no copy of: ignored files and git's own data."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 from pathlib import PurePath
 
 from hintloop.permissions.options import split
@@ -22,7 +23,7 @@ def removed_paths(argv: Sequence[str]) -> list[str]:
         filters = {arg for arg in argv if arg.startswith("-")} - {"-delete", "-type", "-mindepth"}
         named = [
             arg
-            for before, arg in zip(argv, argv[1:], strict=False)
+            for before, arg in pairwise(argv)
             if ".git" in PurePath(arg).parts and before != "-path"
         ]
         return named if filters - {"-exec", "-r", "-rf", "-f"} else list(argv[1:2])

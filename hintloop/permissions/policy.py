@@ -11,7 +11,7 @@ from hintloop.permissions import shell_state
 from hintloop.permissions.actions import PLAN_REFUSAL, Action, Verdict
 from hintloop.permissions.places import Places
 from hintloop.permissions.rules import NETWORK, Rules, host_of
-from hintloop.text import printable
+from hintloop.text import one_line, printable
 from hintloop.workspace.patterns import escape, within
 from hintloop.workspace.sandbox import SandboxedWorkspace
 
@@ -161,7 +161,7 @@ class Policy:
         notes = shell_state.changes(state, harmless_too=True)
         if state.current_directory != state.root:
             notes.insert(0, f"in {state.current_directory}")
-        lines = [f"# {printable(note)}".replace("\n", "\\n") for note in notes]
+        lines = [f"# {printable(one_line(state.secrets.hide(note), 2000))}" for note in notes]
         summary = state.secrets.hide("\n".join([command, *lines]))
         return Verdict("ask", reason, rules, summary, True, verdict.read_only)
 

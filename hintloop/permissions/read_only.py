@@ -54,7 +54,9 @@ _INDIRECT = {
     **dict.fromkeys(("grep", "egrep", "fgrep"), "-R --dereference-recursive"),
     **dict.fromkeys(("wc", "du", "sort"), "--files0-from"),
     **dict.fromkeys(("md5sum", "sha1sum", "sha256sum", "sha512sum", "cksum"), "-c --check"),
-    **{"rg": "-L --follow", "file": "-f --files-from", "diff": "-r --recursive"},
+    "rg": "-L --follow",
+    "file": "-f --files-from",
+    "diff": "-r --recursive",
 }
 
 

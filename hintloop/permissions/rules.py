@@ -19,7 +19,8 @@ _FORM = re.compile(r"([\w*.-]+)(?:\((.*)\))?", re.DOTALL)
 _KINDS = {
     **dict.fromkeys(("Read", "Grep", "Glob", "LS"), "read"),
     **dict.fromkeys(("Edit", "Write", "MultiEdit", "NotebookEdit"), "edit"),
-    **{"Bash": "command", "WebFetch": "fetch"},
+    "Bash": "command",
+    "WebFetch": "fetch",
 }
 _FAMILIES = {"read": "Read", "edit": "Edit", "command": "Bash"}
 

@@ -17,6 +17,7 @@ _HARMLESS = re.compile(
 # These make even a read-only program load code, or change what a path or a word means.
 _POTENT = re.compile(
     r"LD_(PRELOAD|AUDIT|LIBRARY_PATH)|DYLD_.*|GCONV_PATH|BASH.*|ENV|SHELLOPTS|PS4|IFS|CDPATH"
+    r"|builtin|command_not_found_handle|cd|export|unset|eval"
     r"|GLOBIGNORE|HOME|XDG_CONFIG_HOME|GIT_(?!AUTHOR|COMMITTER).*|RIPGREP_CONFIG_PATH|NODE_OPTIONS"
 )
 
@@ -25,24 +26,29 @@ def is_harmless(variable: str) -> bool:
     return bool(_HARMLESS.fullmatch(variable))
 
 
-def _defined(state: "SystemState") -> set[str]:
-    return set(getattr(state.shell, "defined", ()))
-
-
 def changes(state: "SystemState", *, harmless_too: bool = False) -> list[str]:
-    """One line for each changed variable, function and alias, to show in an approval."""
-    lines = [
-        f"unset {name}" if value is None else f"{name}={shlex.quote(value)}"
-        for name, value in sorted(state.shell.variables.items())
+    """The code that gives a new shell each changed variable, function and alias."""
+    shell = state.shell
+    exports = [
+        f"export {name}={shlex.quote(value)}"
+        for name, value in sorted(shell.variables.items())
         if harmless_too or not is_harmless(name)
     ]
-    return lines + [f"{name} is a function or alias" for name in sorted(_defined(state))]
+    # These are judged by their text, which a confined command could have forged.
+    code = [text for _, text in sorted(shell.definitions.items()) if not _is_inert(text)]
+    return [*exports, *(f"unset {key.partition(' ')[2]}" for key in shell.removed), *code]
+
+
+def _is_inert(code: str) -> bool:
+    plain = re.fullmatch(r'umask \d+|declare -[-x] (\w+)="[^"$`\\]*"', code)
+    return bool(plain and (plain[1] in (None, "OLDPWD") or is_harmless(plain[1])))
 
 
 def is_altered(program: str, state: "SystemState") -> bool:
     """Whether this name may no longer mean the system's own program, run in the usual way."""
     variables = state.shell.variables
-    if program in _defined(state) or any(map(_POTENT.fullmatch, variables)):
+    defined = [key.partition(" ")[2] for key in state.shell.definitions]
+    if program in defined or any(map(_POTENT.fullmatch, [*variables, *defined])):
         return True
     usual = os.environ.get("PATH", "").split(os.pathsep)
     added = [f for f in (variables.get("PATH") or "").split(os.pathsep) if f not in usual]

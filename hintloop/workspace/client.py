@@ -42,9 +42,9 @@ class Workspace:
         """Whether requests run in a sandbox. The first look may probe the system."""
         return False
 
-    def pinned(self) -> "Workspace":
-        """For a background job to keep: it stays with one worker, though a sandbox replaces it."""
-        return self
+    @cached_property
+    def shell_name(self) -> str:
+        return str(self.request("paths.describe")["shell"])
 
     def take_notes(self) -> list[str]:
         """What the model should hear, once, about something that the sandbox did."""

@@ -61,7 +61,9 @@ def _project(layout: Layout) -> Iterator[Mount]:
     fixed = [p for p in layout.guarded if os.path.exists(p) and os.path.realpath(p) == p]
     fixed += [path for path in layout.frozen if within(path, layout.writable)]
     # A folder that is a mount cannot be renamed, and so cannot be swapped for a changed copy.
-    parents = {str(parent) for path in layout.guarded if path in fixed for parent in Path(path).parents}
+    parents = {
+        str(parent) for path in layout.guarded if path in fixed for parent in Path(path).parents
+    }
     held = [path for path in sorted(parents) if within(path, layout.writable)]
     for path in dict.fromkeys([*layout.writable, *held]):
         if not within(path, fixed):
@@ -84,7 +86,9 @@ def _tmp(layout: Layout, private_tmp: str, needed: Sequence[str]) -> Iterator[Mo
                 if plain and not entry.name.startswith((".", "hintloop-", "ssh-", "tmux-")):
                     entries.append((status.st_mtime, entry.path))
     newest = [path for _, path in sorted(entries, reverse=True)[:_MAX_TMP_ENTRIES]]
-    holders = [top for path in (*needed, *layout.writable, *layout.private) if (top := tmp_entry(path))]
+    holders = [
+        top for path in (*needed, *layout.writable, *layout.private) if (top := tmp_entry(path))
+    ]
     for path in dict.fromkeys([*holders, *newest]):
         if path not in layout.writable:
             yield path, ("--ro-bind-try", path, path)

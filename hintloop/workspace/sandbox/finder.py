@@ -20,7 +20,8 @@ class Finder:
 
     def find(self) -> list[str]:
         """The real paths of the outermost matches."""
-        found, starts = [], set()
+        found: list[str] = []
+        starts: set[str] = set()
         for fixed, rest in map(fixed_part, self._patterns):
             if not rest:
                 found.append(fixed)

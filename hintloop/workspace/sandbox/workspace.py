@@ -39,9 +39,10 @@ class SandboxedWorkspace(Workspace):
         self._wanted, self._network = wanted, network
         self._lock = threading.RLock()
         self._current: _Confined | None = None
-        self._all: weakref.WeakSet[_Confined] = weakref.WeakSet()  # jobs keep earlier ones alive
+        self._all: weakref.WeakSet[_Confined] = weakref.WeakSet()
         self._tripwire: Tripwire | None = None  # set while a confined command may be running
-        self._running, self._has_jobs = 0, False
+        self._running: set[object] = set()  # the confined commands and jobs that have not ended
+        self._jobs: dict[str, _Confined] = {}  # a replaced worker lives on for its jobs
         self._notes: list[str] = []
         self._network_blocked = self._network_offered = False
 
@@ -60,16 +61,8 @@ class SandboxedWorkspace(Workspace):
     def unconfined(self) -> Workspace:
         with self._lock:  # what the user has approved must not be taken for a job's doing
             self._check_tripwire()
-            self._tripwire = self._tripwire if self._running else None
+            self._tripwire = None
         return self._plain
-
-    def pinned(self) -> Workspace:
-        if not self.confined:
-            return self.unconfined()
-        with self._lock:
-            worker = self._for_command()
-            self._has_jobs = True
-            return worker
 
     def start(self) -> Connection:
         return self._worker().start()
@@ -77,29 +70,60 @@ class SandboxedWorkspace(Workspace):
     def request(
         self, op: str, /, on_progress: Callable[[Json], None] | None = None, **body: Any
     ) -> Json:
-        if not self.confined:
-            return self.unconfined().request(op, on_progress, **body)
-        if not op.startswith("commands."):
-            return self._file_request(op, on_progress, body)
-        with self._lock:
-            worker = self._for_command()
-            self._running += 1
+        if "job" in body:
+            return self._ask_job(op, body["job"], body)
+        if op == "commands.statuses":
+            return {"jobs": [self._job_status(job) for job in body["jobs"]]}
+        if op == "commands.run":
+            return self._run(on_progress, body)
+        worker = self._worker()
         try:
             return worker.request(op, on_progress, **body)
-        finally:
-            with self._lock:
-                self._running -= 1
-                self._check_tripwire()
-                if not (self._running or self._has_jobs):
-                    self._tripwire = None
-
-    def _file_request(self, op: str, on_progress: Callable[[Json], None] | None, body: Json) -> Json:
-        try:
-            return self._worker().request(op, on_progress, **body)
         except WorkspaceError as error:
-            if error.code not in ("EROFS", "EBUSY"):
+            if worker is self._plain or error.code not in ("EROFS", "EBUSY"):
                 raise
             raise WorkspaceError(f"{error}. The sandbox cannot write there.", error.code) from None
+
+    def _run(self, on_progress: Callable[[Json], None] | None, body: Json) -> Json:
+        if not self.confined:
+            return self.unconfined().request("commands.run", on_progress, **body)
+        ticket = object()
+        with self._lock:
+            self._check_tripwire()
+            worker = self._refreshed()
+            self._tripwire = Tripwire(worker.layout, self._folders)
+            self._running.add(ticket)
+        try:
+            reply = worker.request("commands.run", on_progress, **body)
+            if "job" in reply:
+                with self._lock:
+                    self._jobs[reply["job"]] = worker
+                    self._running.add(reply["job"])
+            return reply
+        finally:
+            self._ended(ticket)
+
+    def _ask_job(self, op: str, job: str, body: Json) -> Json:
+        reply = self._jobs.get(job, self._plain).request(op, None, **body)
+        if job in self._running and reply.get("jobs", [reply])[0]["status"] != "running":
+            self._ended(job)
+        return reply
+
+    def _job_status(self, job: str) -> Any:
+        try:
+            return self._ask_job("commands.statuses", job, {"jobs": [job]})["jobs"][0]
+        except WorkspaceError as error:
+            if error.code != "lost":
+                raise
+            self._ended(job)
+            return {"status": "lost"}
+
+    def _ended(self, command: object) -> None:
+        with self._lock:
+            self._running.discard(command)
+            self._check_tripwire()
+            if not self._running:  # what appears from now on is the user's doing
+                self._tripwire = None
 
     def _worker(self) -> Workspace:
         if not self.confined:
@@ -108,12 +132,6 @@ class SandboxedWorkspace(Workspace):
             if self._current and self._current.alive:
                 return self._current
             return self._refreshed()
-
-    def _for_command(self) -> "_Confined":
-        self._check_tripwire()
-        worker = self._refreshed()
-        self._tripwire = Tripwire(worker.layout, self._folders)
-        return worker
 
     def _check_tripwire(self) -> None:
         if self._tripwire:
@@ -129,7 +147,7 @@ class SandboxedWorkspace(Workspace):
             layout = self._surveyor.survey([self.scratch, self._cache], network=self._network())
             if self._current and self._current.alive and self._current.layout == layout:
                 return self._current
-            worker = _Confined(self._confine(layout), layout, self._plain)
+            worker = _Confined(self._confine(layout), layout)
             try:
                 worker.real_paths()
             except WorkspaceError as error:
@@ -193,28 +211,20 @@ class SandboxedWorkspace(Workspace):
             worker.close()
         with self._lock:
             self._check_tripwire()
-            self._tripwire, self._has_jobs = None, False
+            self._tripwire = None
+            self._running.clear()
 
 
 class _Confined(Workspace):
-    """One confined worker."""
+    """One confined worker. It never starts again, since its mounts may be out of date."""
 
-    def __init__(self, launch: Launch, layout: Layout, plain: Workspace) -> None:
+    def __init__(self, launch: Launch, layout: Layout) -> None:
         super().__init__(launch)
-        self.layout, self._plain = layout, plain
-
-    @cached_property
-    def scratch(self) -> str:
-        return self._plain.scratch
+        self.layout, self._only = layout, super().start()
 
     @property
     def alive(self) -> bool:
-        return bool(self._connection and self._connection.alive)
+        return self._only.alive
 
     def start(self) -> Connection:
-        if self._connection and not self._connection.alive:  # its mounts may be out of date
-            raise WorkspaceError("The workspace stopped, so the outcome is unknown.", "lost")
-        return super().start()
-
-    def explain_failure(self, output: str) -> str | None:
-        return blocks.explain(output, self.layout)
+        return self._only
