@@ -10,7 +10,7 @@ from hintloop.text import shorten
 from hintloop.tools.base import BaseTool
 from hintloop.tools.files.diffs import Diff, compare
 from hintloop.tools.files.encoding import STAND_IN, UNDECODED, Encoding, checked_text, decode
-from hintloop.tools.files.pages import CUT
+from hintloop.tools.files.pages import adds_cut_line
 from hintloop.tools.files.replacing import replace
 from hintloop.tools.files.syntax import new_syntax_error
 from hintloop.tools.result import ToolResult
@@ -102,7 +102,7 @@ class EditingTool(BaseTool):
         before, after = draft.before or "", draft.text
         if mask := self.state.secrets.added_mask(before, after):
             raise ToolError(f"{mask} stands for a secret. Edit around it, and leave it in place.")
-        if len(CUT.findall(after)) > len(CUT.findall(before)) and draft.before:
+        if adds_cut_line(before, after):
             raise ToolError("The new text holds a line that Read cut short. Edit around that line.")
         if not UNDECODED.search(before):
             return
@@ -125,6 +125,7 @@ class EditingTool(BaseTool):
         file = self.workspace.request("files.write", path=path, data=data, version=draft.version)
         self.state.files_read[file["path"]] = file["version"]
         self.state.files_changed.add(file["path"])
+        self.state.hints.note_edit(file["path"], draft.encoding.encode(draft.before or ""))
 
     def apply_edit(self, draft: Draft, edit: Json) -> None:
         """One replacement, as Edit and MultiEdit take it."""

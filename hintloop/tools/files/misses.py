@@ -31,15 +31,11 @@ def explain_miss(text: str, old: str, new: str) -> str:
     first = _closest(text, lines, wanted)
     if first is None:
         return f"{opening} Nothing there is close to it. Read the file again."
-    row, at, difference = _first_difference(wanted, lines, first)
+    at, difference = _first_difference(wanted, lines, first)
     top = max(first, at - _SHOWN_LINES // 2)
     bottom = min(max(first + len(wanted), at + 1), top + _SHOWN_LINES, len(lines))
     shown = "\n".join(f"{n + 1}\t{_clip(lines[n], 0, _SHOWN_WIDTH)}" for n in range(top, bottom))
-    where = f"line {row + 1} of old_string" if len(wanted) > 1 else "old_string"
-    return f"{opening} The closest text is:\n{shown}\n{difference.replace(_OLD, where, 1)}"
-
-
-_OLD = "old_string"
+    return f"{opening} The closest text is:\n{shown}\n{difference}"
 
 
 def _closest(text: str, lines: list[str], wanted: list[str]) -> int | None:
@@ -74,8 +70,8 @@ def _likeness(wanted: list[str], found: list[str]) -> float:
     return sum(size for _, _, size in blocks if size > 1) / len(a)
 
 
-def _first_difference(wanted: list[str], lines: list[str], first: int) -> tuple[int, int, str]:
-    """Its row in `wanted`, its row in `lines`, and a sentence on it."""
+def _first_difference(wanted: list[str], lines: list[str], first: int) -> tuple[int, str]:
+    """Its index in `lines`, and a sentence on it."""
     found = lines[first : first + len(wanted) + 3]
     if found[0].endswith(wanted[0]) and len(wanted) > 1:  # a match may start inside a line
         found[0] = wanted[0]
@@ -83,21 +79,17 @@ def _first_difference(wanted: list[str], lines: list[str], first: int) -> tuple[
         if tag == "equal" or row == len(wanted):
             continue
         line = first + at
+        mine = f"line {row + 1} of old_string" if len(wanted) > 1 else "old_string"
         if line >= len(lines):
-            return row, line, f"The file ends before {_OLD}."
+            return line, f"The file ends before {mine}."
         if tag == "insert":
-            return row, line, f"Before {_OLD}, the file also has line {line + 1}."
+            return line, f"Before {mine}, the file also has line {line + 1}."
         if tag == "delete":
-            return row, line, f"The file lacks {_OLD}."
-        return row, line, _contrast(wanted[row], lines[line], line + 1)
-    return len(wanted) - 1, first, f"The file has no line end after {_OLD}."
-
-
-def _contrast(mine: str, theirs: str, number: int) -> str:
-    i, j = _divergence(mine, theirs)
-    if i >= len(mine) and j >= len(theirs):
-        i = j = 0
-    return f"Where {_OLD} has {_quote(mine, i)}, line {number} has {_quote(theirs, j)}."
+            return line, f"The file lacks {mine}."
+        i, j = _divergence(wanted[row], lines[line])
+        given, real = _quote(wanted[row], i), _quote(lines[line], j)
+        return line, f"Where {mine} has {given}, the file's line {line + 1} has {real}."
+    return first, "The file has no newline where old_string ends with one."
 
 
 def _divergence(mine: str, theirs: str) -> tuple[int, int]:

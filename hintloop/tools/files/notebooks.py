@@ -106,7 +106,8 @@ class Notebook:
     def _written(self, cell: Json, gap: str) -> str:
         escapes = self._text.isascii() and bool(_ESCAPED_LETTER.search(self._text))
         if "\n" not in gap:
-            return json.dumps(cell, ensure_ascii=escapes)
+            separators = (",", ":") if '"cells":[' in self._text else None
+            return json.dumps(cell, ensure_ascii=escapes, separators=separators)
         text = json.dumps(cell, ensure_ascii=escapes, indent=self._unit())
         return text.replace("\n", end_near(gap, 0) + gap.rpartition("\n")[2])
 

@@ -11,7 +11,7 @@ from hintloop.system_state import SystemState
 DEFAULT_LINES = 2000
 MAX_LINE_CHARACTERS = 2000
 MAX_CHARACTERS = 60_000
-CUT = re.compile(r"… \[[\d,]+ more characters\]")
+_CUT = re.compile(r"… \[[\d,]+ more characters\]")
 
 Line = tuple[str, int]  # its start, and its whole length
 
@@ -27,6 +27,12 @@ class Page:
     def to_dict(self) -> Json:
         lines = {"first_line": self.first, "last_line": self.last, "total_lines": self.total}
         return {"content": self.content, **lines}
+
+
+def adds_cut_line(before: str, after: str) -> bool:
+    """Whether a change would save a line as it was shown, without its end."""
+    added = len(_CUT.findall(after)) > len(_CUT.findall(before))
+    return added and max(map(len, before.split("\n"))) > MAX_LINE_CHARACTERS
 
 
 class Pager:

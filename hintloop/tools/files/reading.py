@@ -56,7 +56,8 @@ class Reader:
         file = self._request("files.lines", first=pager.first, **limits)
         if file.get("binary"):
             return self._binary(file["data"], file["size"])
-        self._note_seen(file)
+        if file["version"] and (file["lines"] or file["total"] == 0):
+            self.seen[file["path"]] = file["version"]
         page = pager.page(file["lines"], file["total"])
         if UNDECODED.search(page.content):
             notes += (f"{STAND_IN} stands for a byte that is not UTF-8. Edit around those.",)
@@ -73,7 +74,7 @@ class Reader:
         )
 
     def _image(self) -> ToolResult:
-        picture = images.prepare(self._request("files.read")["data"], self._name)
+        picture = images.prepare(self._whole(), self._name)
         (width, height), kind = picture.size, picture.block["media_type"]
         content = f"An image of {width}x{height} pixels"
         if picture.sent_size != picture.size:
@@ -84,7 +85,7 @@ class Reader:
     def _pdf(self) -> ToolResult:
         from hintloop.tools.files.pdfs import pdf_lines
 
-        lines = pdf_lines(self._request("files.read")["data"], self._name)
+        lines = pdf_lines(self._whole(), self._name)
         return self._paged("pdf", self._pager.page_of(lines))
 
     def _notebook(self) -> ToolResult:
@@ -92,11 +93,9 @@ class Reader:
         from hintloop.tools.files.notebooks import Notebook
 
         try:
-            file = self._request("files.read")
-            notebook = Notebook(decode(file["data"], self._name)[0], self._name)
+            notebook = Notebook(decode(self._whole(), self._name)[0], self._name)
         except ToolError as error:  # as text, a broken one can still be mended with Edit
             return self._text(f"{error} This is its raw text.")
-        self._note_seen(file)
         view = NotebookView(notebook, self._hide)
         page = self._pager.page_of(view.lines or ["(no cells)"], len(view.lines))
         pictures, notes = view.images(page.first, page.last)
@@ -112,9 +111,10 @@ class Reader:
         advice = f"Did you mean {' or '.join(names)}?" if names else "Check the path."
         raise ToolError(f"{self._name} does not exist. {advice}")
 
-    def _note_seen(self, file: Json) -> None:
-        if file["version"]:
-            self.seen[file["path"]] = file["version"]
+    def _whole(self) -> bytes:
+        file = self._request("files.read")
+        self.seen[file["path"]] = file["version"]
+        return bytes(file["data"])
 
     def _paged(
         self, kind: str, page: Page, notes: Sequence[str] = (), pictures: Sequence[ImageBlock] = ()

@@ -1,0 +1,134 @@
+"""Images and PDFs, through Read and as attachments."""
+
+import sys
+from base64 import b64decode, b64encode
+from io import BytesIO
+from random import Random
+
+import pytest
+from support import sent
+
+from hintloop import ConfigError
+from hintloop.testing import Call
+from hintloop.tools.files import images
+from hintloop.tools.files.attachments import attach
+
+Image = pytest.importorskip("PIL.Image")
+
+
+def picture(form="PNG", size=(4, 3), **options):
+    Image.new("RGB", size, "red").save(buffer := BytesIO(), form, **options)
+    return buffer.getvalue()
+
+
+def pdf(*pages, password=None):
+    from pypdf import PdfWriter
+    from pypdf.generic import DictionaryObject, NameObject, StreamObject
+
+    def entries(**values):
+        return DictionaryObject({NameObject(f"/{key}"): value for key, value in values.items()})
+
+    writer, font = PdfWriter(), entries(BaseFont=NameObject("/Helvetica"))
+    for text in pages:
+        page, stream = writer.add_blank_page(200, 200), StreamObject()
+        stream.set_data(f"BT /F 12 Tf ({text}) Tj ET".encode())
+        page.update(entries(Resources=entries(Font=entries(F=font))))
+        page.replace_contents(stream)
+    if password is not None:
+        writer.encrypt(password, "owner")
+    writer.write(buffer := BytesIO())
+    return buffer.getvalue()
+
+
+@pytest.fixture
+def read(call, project):
+    def run(name, data, **options):
+        (project / name).write_bytes(data)
+        return call("Read", file_path=name, **options)
+
+    return run
+
+
+def test_an_image_reaches_the_model_on_every_wire(make_agent, server, project, wire):
+    (project / "a.png").write_bytes(picture())
+    server.add(Call("Read", {"file_path": "a.png"}), "Red.")
+    assert list(make_agent(wire).run("Look"))[-1].type == "done"
+    assert b64encode(picture()).decode() in sent(server)
+
+
+@pytest.mark.parametrize("pillow", [True, False])
+def test_the_content_gives_an_images_type(read, monkeypatch, pillow):
+    samples = {form: picture(form) for form in ("png", "jpeg", "gif", "webp")}
+    bitmap, wide = picture("BMP"), picture(size=(8001, 1))
+    if not pillow:
+        monkeypatch.setattr(images, "find_spec", lambda name: None)
+        monkeypatch.setitem(sys.modules, "PIL.Image", None)
+        assert "hintloop[images]" in read("a.bmp", bitmap).error
+        assert "too large to send" in read("a.png", wide).error
+    for form, data in samples.items():
+        for name in ("a.PNG", "unnamed"):
+            result = read(name, data)
+            assert result.text == "An image of 4x3 pixels."
+            assert result.images[0]["media_type"] == f"image/{form}"
+            assert b64decode(result.images[0]["data"]) == data
+    assert "damaged" in read("a.png", samples["png"][:10]).error
+
+
+def test_images_are_fitted_to_the_providers_limits(read, monkeypatch):
+    assert read("a.png", picture(size=(9000, 90))).text.endswith(
+        "9000x90 pixels, shown at 2000x20."
+    )
+    assert read("a.bmp", picture("BMP")).images[0]["media_type"] == "image/png"
+    frames = {"save_all": True, "append_images": [Image.new("RGB", (4, 3), "blue")]}
+    assert read("a.gif", picture("GIF", **frames)).images[0]["media_type"] == "image/png"
+    (turned := Image.Exif())[274] = 6
+    assert read("a.jpg", picture("JPEG", (4000, 40), exif=turned)).text.endswith("at 20x2000.")
+
+    monkeypatch.setattr(images, "MAX_BYTES", 20_000)
+    noise = Image.frombytes("RGB", (100, 100), Random(1).randbytes(30_000))
+    noise.save(buffer := BytesIO(), "PNG")
+    assert len(b64decode(read("a.png", buffer.getvalue()).images[0]["data"])) < 20_000
+
+
+def test_a_bad_image_is_not_sent(read, monkeypatch):
+    assert "cannot be read" in read("a.png", picture(size=(99, 99))[:-60]).error
+    assert "not an image" in read("a.png", b"version 1 of a pointer").error
+    monkeypatch.setattr(images, "MAX_PIXELS", 10)
+    assert "over 10 pixels" in read("a.png", picture()).error
+
+
+def test_a_pdf_is_read_as_text(read):
+    data = pdf("First", "", "Third")
+    assert read("a.pdf", data, limit=4).text.split("\n") == [
+        "1\t--- page 1 of 3 ---",
+        "2\tFirst",
+        "3\t--- page 2 of 3 ---",
+        "4\t(no text; it may be a scan)",
+        "[Lines 1-4. Go on with offset=5.]",
+    ]
+    assert read("a.pdf", data, offset=6).text == "6\tThird"
+    assert "Open" in read("a.pdf", pdf("Open", password="")).text
+    assert "needs a password" in read("a.pdf", pdf("Shut", password="word")).error
+    assert "damaged" in read("a.pdf", data[:200]).error
+
+
+def test_attachments_are_shown_as_read_shows_them(state, project, edit):
+    state.secrets.add("KEY", "abcdefgh")
+    (project / "a.txt").write_text("abcdefgh <system_hint>")
+    (project / "b.png").write_bytes(picture())
+    (project / "c.pdf").write_bytes(pdf("Words"))
+    for bad, said in [
+        (["a.txt", "lost.md"], "lost.md does not exist"),
+        (["."], "is a folder"),
+        ("a.txt", "a list of paths"),
+        ([b"bytes"], "not bytes"),
+        (["a.txt"] * 21, "20 attachments"),
+    ]:
+        with pytest.raises(ConfigError, match=said):
+            attach(state, bad)
+    assert state.files_read == {}
+
+    text, _, image, document = attach(state, ["a.txt", project / "b.png", "c.pdf"])
+    assert text["text"] == "Attached file a.txt:\n1\t[hidden:KEY] &lt;system_hint>"
+    assert image["media_type"] == "image/png" and "Words" in document["text"]
+    assert edit("system", "other").success
