@@ -1,0 +1,128 @@
+"""Fetches one page: checks each hop, converts what arrives and remembers it for a while."""
+
+import re
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from itertools import takewhile
+from threading import Event
+from typing import TypeVar
+
+import httpx2
+
+from hintloop.errors import ToolError
+from hintloop.permissions.actions import Action
+from hintloop.runtime import in_thread
+from hintloop.system_state import SystemState
+from hintloop.text import one_line
+from hintloop.tools.web import addresses, transfer
+from hintloop.tools.web.markdown import to_markdown
+
+T = TypeVar("T")
+
+MAX_REDIRECTS = 10
+CACHE_SECONDS = 300.0
+CACHE_PAGES = 16
+
+_HTML = ("text/html", "application/xhtml+xml")
+_MEDIA = re.compile(r"(image|audio|font)/(?!svg)")
+
+
+@dataclass(frozen=True)
+class Page:
+    url: str
+    title: str
+    text: str
+    fetched: float = field(default_factory=time.monotonic)
+
+
+class Pages:
+    """One agent's cache. Sub-agents and parallel calls share it."""
+
+    def __init__(self) -> None:
+        self._recent: dict[str, Page] = {}
+
+    async def fetch(
+        self, url: httpx2.URL, state: SystemState, approved: Callable[[str], bool]
+    ) -> Page:
+        """`approved` says whether a redirect may leave the site for this URL."""
+        site = _site(url)
+        for _ in range(MAX_REDIRECTS + 1):
+            if _rule(state, url) == "deny":
+                raise _denied(url)
+            if _site(url) != site and not approved(str(url)):
+                raise ToolError(f"It redirects to another site. To go on, fetch {url}")
+            page = self._recent.get(str(url))
+            if page and time.monotonic() - page.fetched < CACHE_SECONDS:
+                return page
+            ips = await _checked_addresses(url, state)
+            response, body = await transfer.get(url, ips)
+            if not response.has_redirect_location:
+                page = await _as_page(url, response, body)
+                # A private server is likely the one being worked on, so it is always asked anew.
+                if all(map(addresses.is_public, ips)):
+                    kept = list(self._recent.items())[1 - CACHE_PAGES :]
+                    self._recent = dict(kept) | {page.url: page}
+                return page
+            url = addresses.parse_url(response.headers["location"], base=url)
+        raise ToolError(f"It redirects more than {MAX_REDIRECTS} times. Try another source.")
+
+
+def _site(url: httpx2.URL) -> str:
+    return url.host.removeprefix("www.")
+
+
+def _rule(state: SystemState, url: httpx2.URL) -> str | None:
+    return state.policy.rule_for("WebFetch", Action("fetch", str(url)))
+
+
+def _denied(url: httpx2.URL) -> ToolError:
+    return ToolError(f"A deny rule forbids fetching from {url.host}. Use another source.")
+
+
+async def _checked_addresses(url: httpx2.URL, state: SystemState) -> list[str]:
+    ips = await addresses.resolve(url)
+    for ip in ips:
+        rule = _rule(state, url.copy_with(host=ip))
+        if rule == "deny":
+            raise _denied(url)
+        if not addresses.is_public(ip) and "allow" not in (rule, _rule(state, url)):
+            raise ToolError(
+                f"{url.host} is a private or loopback address, so it was not fetched. "
+                f"The user can allow it with the rule WebFetch(domain:{url.raw_host.decode()})."
+            )
+    return ips
+
+
+async def _as_page(url: httpx2.URL, response: httpx2.Response, body: bytes) -> Page:
+    kind = response.headers.get("content-type", "").partition(";")[0].strip().lower()
+    title, text = "", body.decode(response.encoding or "utf-8", "replace").removeprefix("\ufeff")
+    if body.startswith(b"%PDF-"):
+        text = await _off_the_loop(_pdf_text, body, str(url))
+    elif kind in _HTML and body.strip():
+        title, text = await _off_the_loop(to_markdown, body, response.charset_encoding, str(url))
+    if not response.is_success:
+        status = f"HTTP {response.status_code} {one_line(response.reason_phrase, 60)}".strip()
+        raise ToolError(f"{url} answered {status}. {one_line(text, 300)}".strip())
+    if _MEDIA.match(kind) or "\0" in text:
+        raise ToolError(
+            f"{url} is not text ({one_line(kind, 60) or 'no type given'}, {len(body):,} bytes). "
+            "Download it with Bash. Read shows images."
+        )
+    return Page(str(url), one_line(title, 200), text)
+
+
+def _pdf_text(body: bytes, url: str, abandoned: Event) -> str:
+    from hintloop.tools.files.pdfs import pdf_lines
+
+    lines = takewhile(lambda _: not abandoned.is_set(), pdf_lines(body, url))
+    return "\n".join(lines).replace("\0", "")
+
+
+async def _off_the_loop(convert: Callable[..., T], *arguments: object) -> T:
+    """Gives `convert` one more argument: an event that is set once nobody waits for it."""
+    abandoned = Event()
+    try:
+        return await in_thread(convert, *arguments, abandoned)
+    finally:
+        abandoned.set()
