@@ -20,6 +20,9 @@ if TYPE_CHECKING:
     from hintloop.loop.result import RunResult as RunResult
     from hintloop.permissions.approvals import Answer as Answer
     from hintloop.providers.protocol import Provider as Provider
+    from hintloop.refactoring import RefactorResult as RefactorResult
+    from hintloop.refactoring import arefactor as arefactor
+    from hintloop.refactoring import refactor as refactor
     from hintloop.run import Run as Run
     from hintloop.system_state import SystemState as SystemState
     from hintloop.tool_registry import ToolRegistry as ToolRegistry
@@ -39,15 +42,18 @@ _MODULES = {
     "HintloopError": "errors",
     "Provider": "providers.protocol",
     "ProviderError": "errors",
+    "RefactorResult": "refactoring",
     "Run": "run",
     "RunResult": "loop.result",
     "SystemState": "system_state",
     "ToolError": "errors",
     "ToolRegistry": "tool_registry",
     "ToolResult": "tools.result",
+    "arefactor": "refactoring",
     "delete_conversation": "conversation.catalogue",
     "export_conversation": "conversation.catalogue",
     "list_conversations": "conversation.catalogue",
+    "refactor": "refactoring",
     "tool": "tools.functions",
 }
 

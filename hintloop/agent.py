@@ -18,6 +18,7 @@ from hintloop.conversation.store import FileStore, Store
 from hintloop.errors import AgentBusy, ConfigError, ConversationError, HintloopError
 from hintloop.events import ApprovalRequest, Compaction, Error, Event, Usage
 from hintloop.hints.engine import HintSource
+from hintloop.knowledge.library import Knowledge
 from hintloop.loop import recovery
 from hintloop.loop.driver import Driver, Task
 from hintloop.loop.session import Session
@@ -48,6 +49,7 @@ class CodingAgent:
         *,
         working_directory: str | os.PathLike[str] | None = None,
         system_prompt: str | None = None,
+        check: str | None = None,
         max_cost: float | None = None,
         context_window: int | None = None,
         fallback_models: Iterable[str | Provider] = (),
@@ -85,6 +87,8 @@ class CodingAgent:
             for name, value in variables.keys:
                 state.secrets.add_key(name, value)
             state.searxng_url = variables.get("SEARXNG_URL")
+            state.knowledge = Knowledge(state.root, personal=load_settings)
+            state.hints.commands = [check] if check else []
             registry = ToolRegistry(builtin_tools, user_tools=load_settings)
             for tool in tools:
                 registry.register(*tool) if isinstance(tool, tuple) else registry.register(tool)
@@ -107,6 +111,7 @@ class CodingAgent:
                 journal,
                 Approvals(approver, wait_for_approval),
                 system_prompt,
+                check,
                 notices=variables.notices,
             )
             if messages is not None:
@@ -155,10 +160,12 @@ class CodingAgent:
         """The events of the work on `prompt`. With no prompt, carries on where it stopped."""
         if prompt is not None:
             _check_text(prompt, "prompt")
+        if isinstance(attachments, str | os.PathLike) or (attachments and prompt is None):
+            raise ConfigError("attachments must be a list of paths, and go with a prompt.")
         limit = self._max_iterations if max_iterations is None else max_iterations
         if not isinstance(limit, int) or limit < 1:
             raise ConfigError(f"max_iterations must be a whole number above zero, not {limit!r}.")
-        return self._run(lambda turns: turns.run(prompt), limit)
+        return self._run(lambda turns: turns.run(prompt, attachments), limit)
 
     def _run(self, task: Task, max_iterations: int) -> Run:
         def start(reader: asyncio.AbstractEventLoop | None) -> Driver:

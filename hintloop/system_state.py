@@ -11,6 +11,9 @@ from hintloop.config.secrets import Secrets
 from hintloop.config.services import KEY_VARIABLES
 from hintloop.errors import ConfigError
 from hintloop.hints.engine import HintEngine, HintSource
+from hintloop.knowledge import shelf
+from hintloop.knowledge.library import Knowledge
+from hintloop.knowledge.subfolders import Subfolders
 from hintloop.messages import Json
 from hintloop.permissions.actions import Mode
 from hintloop.permissions.policy import Policy
@@ -47,6 +50,7 @@ class SystemState:
         self.secrets = Secrets((name, os.environ.get(name, "").strip()) for name in KEY_VARIABLES)
         self.workspace = Workspace(launch.local(env))
         self.searxng_url = os.environ.get("SEARXNG_URL", "").strip() or None  # for WebSearch
+        self.knowledge = Knowledge(self.root)
         self.policy = Policy()
         self.shell = Shell(self.root)
         self.hints = HintEngine(hints)
@@ -57,6 +61,7 @@ class SystemState:
 
     def _start_blank(self) -> None:
         self.budget = Budget()
+        self.subfolders = Subfolders()
         self.todos: list[Json] = []
         self.tool_calls: Counter[str] = Counter()
         self.files_read: dict[str, str] = {}  # real path: the version last seen
@@ -88,6 +93,8 @@ class SystemState:
 
     def resolve(self, path: str) -> str:
         """An absolute path. A relative one follows the shell's directory."""
+        if path.startswith(shelf.PREFIX):
+            return path
         # `..` stays in, since what it means after a link is for the workspace to say.
         return str(Path(self.current_directory, os.path.expanduser(path)))
 
@@ -109,6 +116,11 @@ class SystemState:
         """The `<system_hint>` that the next request would end with. Asking changes nothing."""
         return self.hints.draft(self).text
 
+    def forget(self) -> None:
+        """Earlier turns have left the history, so what they told must be told again."""
+        self.hints.forget()
+        self.subfolders = Subfolders()
+
     def child(self, *, read_only: bool = False) -> "SystemState":
         """A sub-agent's state: the same workspace and permissions, and a blank memory."""
         child = copy(self)
@@ -122,6 +134,7 @@ class SystemState:
         return {
             "shell": to_json(self.shell.snapshot(), self.secrets.hide),
             "hints": self.hints.snapshot(),
+            "subfolders": list(self.subfolders.told),
             "todos": list(self.todos),
             "tool_calls": dict(self.tool_calls),
             "files_read": dict(self.files_read),
@@ -131,6 +144,7 @@ class SystemState:
     def restore(self, saved: Json) -> None:
         self.shell.restore({"directory": self.root} | saved.get("shell", {}))
         self.hints.restore(saved.get("hints", {}))
+        self.subfolders = Subfolders(saved.get("subfolders"))
         self.todos = list(saved.get("todos", []))
         self.tool_calls = Counter(saved.get("tool_calls", {}))
         self.files_read = dict(saved.get("files_read", {}))

@@ -6,8 +6,8 @@ from support import ROOT
 
 PACKAGE = ROOT / "hintloop"
 LAYERS = [
-    {"__main__", "cli", "testing", "refactoring"},
-    {"__init__", "agent", "run"},
+    {"__init__", "__main__", "cli", "testing", "refactoring"},
+    {"agent", "run"},
     {"loop"},
     {"tool_registry", "tools"},
     {"system_state", "hints", "knowledge", "providers", "workspace", "permissions"}
@@ -32,7 +32,7 @@ def test_imports_point_down():
         for name in imports(path):
             package, _, rest = name.partition(".")
             part = rest.partition(".")[0]
-            if package == "hintloop" and part != "__version__" and DEPTH.get(part, 1) < own:
+            if package == "hintloop" and part != "__version__" and DEPTH.get(part, 0) < own:
                 upward.append(f"{path.relative_to(ROOT)} imports {name}")
     assert upward == []
 

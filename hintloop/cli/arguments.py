@@ -12,6 +12,7 @@ from hintloop.permissions.actions import MODES
 COMMANDS = {
     "conversations": "list, export or delete saved conversations",
     "demo": "watch a scripted model mend a failing test; needs no key",
+    "refactor": "make one change with no questions, and verify it",
 }
 
 
@@ -64,6 +65,7 @@ def add_agent_flags(parser: ArgumentParser) -> None:
 
     limits = parser.add_argument_group("limits").add_argument
     limits("--max-iterations", type=_count, metavar="N", help="model requests in a run")
+    limits("--check", metavar="COMMAND", help="must pass before the model may finish")
     limits("--max-cost", type=_amount, metavar="USD", help="of a run")
 
 
@@ -80,6 +82,7 @@ def agent_options(args: Namespace) -> dict[str, Any]:
         "working_directory": args.project_dir,
         "permission_mode": args.permission_mode,
         "trust_project": args.trust or None,
+        "check": args.check,
         "max_cost": args.max_cost,
         "resume": _latest(args.project_dir or ".") if args.latest else args.resume,
     }

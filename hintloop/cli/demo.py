@@ -7,7 +7,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from hintloop import CodingAgent
-from hintloop.cli.headless import exit_code, report
+from hintloop.cli.headless import report
 from hintloop.cli.output import ExitCode, write
 from hintloop.events import Event, SystemHint, TextDelta, ToolExecutionComplete, ToolExecutionStart
 from hintloop.testing import Call, Reply, ScriptedServer
@@ -75,7 +75,7 @@ def main(args: Namespace) -> int:
             result = run.wait()
     passed = codes[-1:] == [0]
     write(f"\n\nChanged: {', '.join(result.files_changed)}. Tests {'pass' if passed else 'fail'}.")
-    return exit_code(result) if passed else ExitCode.ERROR
+    return ExitCode.DONE if passed else ExitCode.ERROR
 
 
 def _with_this_python() -> str:

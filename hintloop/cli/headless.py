@@ -7,9 +7,9 @@ from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from hintloop import CodingAgent, Run, RunResult, ToolRegistry
+from hintloop import CodingAgent, Run, ToolRegistry
 from hintloop.cli.arguments import agent_options
-from hintloop.cli.output import ExitCode, warn, write
+from hintloop.cli.output import ExitCode, exit_code, warn, write
 from hintloop.cli.stdin import read_prompt
 from hintloop.events import ApprovalRequest, Error, Event, MaxIterationsReached, Notice, Retry
 from hintloop.text import one_line
@@ -40,7 +40,9 @@ def main(args: Namespace) -> int:
             write(json.dumps(result.to_dict() | about))
         elif args.output_format == "text" and result.text and result.status != "error":
             write(result.text)
-    return exit_code(result)
+    return exit_code(
+        result.status, result.error_kind, bool(args.check and result.verified is False)
+    )
 
 
 def report(event: Event) -> None:
@@ -56,14 +58,6 @@ def report(event: Event) -> None:
             warn(f"{reason} Trying again in {delay:.0f} s.")
         case MaxIterationsReached(max_iterations=limit):
             warn(f"Stopped after {limit} iterations. Raise --max-iterations, or use --continue.")
-
-
-def exit_code(result: RunResult) -> ExitCode:
-    if result.status == "max_iterations" or result.error_kind == "budget":
-        return ExitCode.LIMIT
-    if result.status == "error":
-        return ExitCode.USAGE if result.error_kind == "config" else ExitCode.ERROR
-    return ExitCode.INTERRUPTED if result.status == "cancelled" else ExitCode.DONE
 
 
 @contextmanager

@@ -23,3 +23,13 @@ def write(text: str) -> None:
 
 def warn(text: str) -> None:
     print(f"hintloop: {printable(text)}", file=sys.stderr)
+
+
+def exit_code(status: str, error_kind: str | None, failed_check: bool = False) -> ExitCode:
+    if status == "max_iterations" or error_kind == "budget":
+        return ExitCode.LIMIT
+    if status == "cancelled":
+        return ExitCode.INTERRUPTED
+    if error_kind == "config":
+        return ExitCode.USAGE
+    return ExitCode.ERROR if status == "error" or failed_check else ExitCode.DONE

@@ -1,10 +1,6 @@
 """The kinds of sub-agent that Task can start."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:
-    from hintloop.system_state import SystemState
 
 
 @dataclass(frozen=True)
@@ -45,7 +41,3 @@ BUILT_IN = (
         "under test alone, and report each failure with its command and output.",
     ),
 )
-
-
-def agent_types(state: "SystemState") -> dict[str, AgentType]:
-    return {kind.name: kind for kind in BUILT_IN}

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from hintloop.errors import ToolError
 from hintloop.events import ApprovalRequest
+from hintloop.knowledge import shelf
 from hintloop.loop.context import RunContext
 from hintloop.loop.session import Session
 from hintloop.messages import CallBlock, Json
@@ -41,9 +42,14 @@ def judge(session: Session, job: Job) -> ApprovalRequest | None:
     """The question to ask first, if any. Blocks, and raises `ToolError` for a refusal."""
     name, action = job.call["name"], job.tool.action(job.params)
     verdict = session.state.policy.judge(name, action, job.read_only, session.state)
-    job.tool.unconfined = verdict.unconfined
     if verdict.decision == "deny":
         raise ToolError(f"Not allowed. {verdict.reason}")
+    if action.kind in ("read", "edit") and action.target.startswith(shelf.PREFIX):
+        job.tool.place = session.state.knowledge.shelf(session.state)
+    elif verdict.unconfined:
+        job.tool.place = session.state.workspace.unconfined()
+    if action.kind in ("read", "edit"):
+        session.state.subfolders.touch(session.state.root, action.target)
     if verdict.decision == "allow":
         return None
     return ApprovalRequest(

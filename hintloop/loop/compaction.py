@@ -12,7 +12,7 @@ from hintloop.loop.session import Session
 from hintloop.messages import Block, Message, text_of
 
 # Shares of the window.
-_START_AT = 0.75
+_START_AT = 0.8
 _LATEST_TURNS = 0.2
 _SUMMARY = 0.1
 _MOST_LATEST_TOKENS, _MOST_SUMMARY_TOKENS = 20_000, 6_000

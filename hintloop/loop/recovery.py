@@ -26,7 +26,7 @@ def take_over(session: Session, former_root: str | None) -> None:
         saved.pop("shell", None)
     session.state.restore(saved)
     if former_root not in (None, session.state.root):
-        session.state.hints.forget()
+        session.state.forget()
     if journal.needs_mending:
         session.reset("repair")
     if journal.damaged:

@@ -9,7 +9,7 @@ from typing import Any
 from hintloop.conversation.conversation import FORMAT_VERSION, Conversation
 from hintloop.conversation.journal import Journal
 from hintloop.conversation.patches import difference
-from hintloop.hints.prompt import system_prompt
+from hintloop.loop.prompt import system_prompt
 from hintloop.messages import Block, Message, ToolSchema, text_block, text_message
 from hintloop.permissions.approvals import Approvals
 from hintloop.providers.models import Models
@@ -30,6 +30,7 @@ class Session:
     journal: Journal
     approvals: Approvals
     instructions: str | None = None  # added to the system prompt
+    check: str | None = None  # a command that must pass before a run ends
     steering: deque[str] = field(default_factory=deque)
     notices: list[str] = field(default_factory=list)  # for the next run to announce
     overflowed_at: int | None = None  # tokens in the smallest request that was too large
@@ -75,19 +76,19 @@ class Session:
     def add(self, message: Message, **fields: Any) -> None:
         self.record_with_state("message", message=message, **fields)
 
-    def add_user_text(self, text: str, attached: Sequence[Block] = (), *, new: bool) -> None:
+    def add_user_text(self, text: str, attached: Sequence[Block] = (), **fields: Any) -> None:
         if self.last_role == "hint":
             # That turn was sent, so it cannot grow, and some servers refuse two from the user.
             self.add(text_message("assistant", _NO_REPLY))
         content = [text_block(self.state.secrets.hide(text)), *attached]
-        self.add({"role": "user", "content": content}, request="new" if new else "more")
+        self.add({"role": "user", "content": content}, **fields)
 
     def add_steering(self) -> list[str]:
         texts = []
         while self.steering:
             texts.append(self.steering.popleft())
             self.open(texts[-1])
-            self.add_user_text(texts[-1], new=False)
+            self.add_user_text(texts[-1], request="more")
         return texts
 
     def add_reply(self, content: Sequence[Block], **fields: Any) -> None:
@@ -108,14 +109,16 @@ class Session:
         if reason in ("undo", "redo"):
             self.state.todos = list(self.conversation.state["todos"])
         if reason in ("compaction", "undo", "redo", "repair"):
-            self.state.hints.forget()
+            self.state.forget()
         self.record_with_state("state")
 
     async def align(self) -> None:
         """Brings the conversation's system prompt, tools and model up to date."""
         now, tools, model = self.conversation, self.registry.get_schemas(), self.models.main.id
         if not now.system:
-            text = await in_thread(system_prompt, self.state, self.instructions)
+            text = await in_thread(
+                system_prompt, self.state, self.instructions, self.registry.get_all_tool_names()
+            )
             self.reset("start", system=self.state.secrets.hide(text), tools=tools, model=model)
         if tools != now.tools and not self._same_tools(tools):
             self.reset("tools", tools=tools)

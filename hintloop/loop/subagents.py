@@ -24,6 +24,7 @@ def start(parent: Session, context: RunContext, task: Assignment) -> tuple[Sessi
         instructions="\n\n".join(filter(None, (parent.instructions, task.instructions))),
         steering=deque(),
         notices=[],
+        check=None,
     )
     return session, replace(context, parent_call_id=task.call_id)
 

@@ -1,11 +1,13 @@
 """The loop: send the conversation, run the calls that come back, and go round again."""
 
 import asyncio
+import os
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 
 from hintloop.conversation.conversation import new_id
-from hintloop.errors import ConfigError, ProviderError, Stuck
+from hintloop.errors import ConfigError, ProviderError, Stuck, WorkspaceError
 from hintloop.events import (
     Delta,
     Done,
@@ -19,7 +21,7 @@ from hintloop.events import (
     TextDelta,
     UserMessage,
 )
-from hintloop.loop import compaction, subagents
+from hintloop.loop import checking, compaction, subagents
 from hintloop.loop.context import RunContext
 from hintloop.loop.executor import Executor
 from hintloop.loop.host import Assignment
@@ -27,6 +29,7 @@ from hintloop.loop.session import Session
 from hintloop.messages import Block, calls_of, text_block, text_message, text_of, unanswered_calls
 from hintloop.providers.model import Model
 from hintloop.providers.protocol import Reply
+from hintloop.runtime import in_thread
 
 _CUT_SHORT = "The reply reached the output limit. Ask the model to go on, or raise MAX_TOKENS."
 
@@ -34,6 +37,14 @@ _DROPPED = {
     "image": "The provider refused an image, so notes now stand in for the images.",
     "reasoning": "The provider refused its earlier reasoning, so that was dropped.",
 }
+
+Attachments = Sequence[str | os.PathLike[str]]
+
+
+def _attach(session: Session, paths: Attachments) -> list[Block]:
+    from hintloop.tools.files.attachments import attach
+
+    return attach(session.state, paths)
 
 
 class TurnLoop:
@@ -49,10 +60,10 @@ class TurnLoop:
         self._has_streamed = False  # deltas of any kind
 
     async def run(
-        self, prompt: str | None, attached: Sequence[Block] = ()
+        self, prompt: str | None, attachments: Attachments = ()
     ) -> Done | MaxIterationsReached:
-        session = self.session
-        await self._begin(prompt, attached)
+        session, failed_checks = self.session, 0
+        await self._begin(prompt, attachments)
         while self.iterations < self.max_iterations:
             self.context.check_budget()
             self.iterations = session.state.budget.iteration = self.iterations + 1
@@ -64,23 +75,28 @@ class TurnLoop:
             if reply.stop == "length" and not calls:
                 await self._emit(Notice(_CUT_SHORT))
             await self._emit(IterationEnd(self.iterations))
-            if not calls and not session.steering:
+            if calls or session.steering:
+                continue
+            if not await checking.passes(session, self.context, failed_checks):
+                failed_checks += 1
+            elif not session.steering:
                 return Done(text_of(reply.content))
         return MaxIterationsReached(self.max_iterations)
 
-    async def _begin(self, prompt: str | None, attached: Sequence[Block]) -> None:
+    async def _begin(self, prompt: str | None, attachments: Attachments) -> None:
         session, budget = self.session, self.session.state.budget
         budget.iteration, budget.max_iterations, budget.cost = 0, self.max_iterations, 0.0
         session.state.hints.start_run()
         waiting = unanswered_calls(session.conversation.messages)
         if prompt is not None:
+            attached = await in_thread(_attach, session, attachments) if attachments else []
             await compaction.check_fits(session, [text_block(prompt), *attached])
             denied = self._executor.settle("the user sent a new message instead of approving")
             session.open(prompt)
             await session.align()
             session.add_steering()
             session.record("run", id=new_id())
-            session.add_user_text(prompt, attached, new=True)
+            session.add_user_text(prompt, attached, request="new")
             await self.context.root.journal.flush()
             for event in denied:
                 self.context.post(event)
@@ -95,7 +111,8 @@ class TurnLoop:
             await self._executor.run(waiting)
 
     async def _announce_notices(self) -> None:
-        for notices in (self.session.notices, self.session.models.notices):
+        session = self.session
+        for notices in (session.notices, session.models.notices, session.state.knowledge.notices):
             while notices:
                 await self._emit(Notice(notices.pop(0)))
 
@@ -164,6 +181,11 @@ class TurnLoop:
         if session.last_role == "hint":  # its request got no reply, and goes again as it was
             await self._emit(SystemHint(text_of(session.conversation.messages[-1]["content"])))
             return
+        state.subfolders.touch(state.root, state.current_directory)
+        if state.subfolders.waiting:
+            with suppress(WorkspaceError):  # they stay waiting, for the next turn
+                state.subfolders.deliver(state, await in_thread(state.subfolders.arrivals, state))
+            await self._announce_notices()
         state.budget.context_tokens = session.conversation.tokens
         state.budget.context_window = session.context_window
         hint = await state.hints.prepare(state, self.context.caller)

@@ -28,7 +28,7 @@ class BaseTool(ABC):
     schema: ToolSchema | None = None
     host: Host | None = None  # None outside an agent
     token = CancelToken()
-    unconfined = False  # whether this call was allowed to leave the sandbox
+    place: Workspace | None = None  # set for a call that works outside the usual workspace
 
     def __init__(self, state: SystemState | None = None) -> None:
         self.state = state or SystemState()
@@ -43,7 +43,7 @@ class BaseTool(ABC):
 
     @property
     def workspace(self) -> Workspace:
-        return self.state.workspace.unconfined() if self.unconfined else self.state.workspace
+        return self.place or self.state.workspace
 
     @property
     def cancelled(self) -> bool:

@@ -1,5 +1,5 @@
 from hintloop.errors import ToolError
-from hintloop.knowledge.agent_types import AgentType, agent_types
+from hintloop.knowledge.agent_types import AgentType
 from hintloop.messages import Json
 from hintloop.permissions.actions import Action
 from hintloop.tools.base import BaseTool
@@ -21,7 +21,8 @@ class TaskTool(BaseTool):
         return self._type(params).read_only
 
     def _type(self, params: Json) -> AgentType:
-        types, name = agent_types(self.state), (params.get("subagent_type") or "general").lower()
+        types = self.state.knowledge.contents(self.state).agent_types
+        name = (params.get("subagent_type") or "general").lower()
         if found := types.get("general" if name == "general-purpose" else name):
             return found
         raise ToolError(f"There is no subagent_type {name!r}. Use one of {', '.join(types)}.")

@@ -1,0 +1,35 @@
+"""`hintloop refactor`."""
+
+import json
+from argparse import ArgumentParser, Namespace
+
+from hintloop import refactor
+from hintloop.cli.arguments import add_agent_flags, agent_options
+from hintloop.cli.output import exit_code, warn, write
+
+_VERIFIED = {True: "passed", False: "FAILED", None: "none ran after the last change"}
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("task", help="the change to make")
+    parser.add_argument("root", nargs="?", help="the project; the same as --project-dir")
+    parser.add_argument("--output-format", choices=("text", "json", "jsonl"), default="text")
+    add_agent_flags(parser)
+
+
+def main(args: Namespace) -> int:
+    args.project_dir = args.root or args.project_dir
+    options = agent_options(args)
+    root = options.pop("working_directory", ".")
+    result = refactor(args.task, root, max_iterations=args.max_iterations or 25, **options)
+    if result.status == "error":
+        warn(result.final_message)
+    elif result.status == "max_iterations":
+        warn(f"Stopped after {result.iterations} iterations. Raise --max-iterations.")
+    if args.output_format != "text":
+        write(json.dumps(result.to_dict()))
+    elif result.iterations:
+        account = "" if result.status == "error" else f"{result.final_message}\n\n"
+        changed = ", ".join(result.files_changed) or "nothing"
+        write(f"{account}Changed: {changed}\nChecks: {_VERIFIED[result.verified]}")
+    return exit_code(result.status, result.error_kind, bool(args.check and not result.verified))

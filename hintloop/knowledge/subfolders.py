@@ -1,0 +1,45 @@
+"""Brings a subfolder's instructions with the first touch of that folder."""
+
+from pathlib import PurePath
+from typing import TYPE_CHECKING
+
+from hintloop.knowledge.library import readable
+
+if TYPE_CHECKING:
+    from hintloop.system_state import SystemState
+
+
+class Subfolders:
+    def __init__(self, told: list[str] | None = None) -> None:
+        self.told = list(told or ())  # the folders whose instructions are in the history
+        self.waiting: list[str] = []
+        self._seen = set(self.told)
+
+    def touch(self, root: str, path: str) -> None:
+        """`path` may be a file or a folder: looking inside a file finds nothing."""
+        pure = PurePath(path)
+        if pure.is_relative_to(root) and ".." not in pure.parts:
+            below = len(pure.relative_to(root).parts)
+            chain = [str(folder) for folder in reversed([pure, *pure.parents][:below])]
+            self.waiting += [folder for folder in chain if folder not in self._seen]
+            self._seen.update(chain)
+
+    def arrivals(self, state: "SystemState") -> list[tuple[str, str]]:
+        """Each waiting folder that has instructions, with a note for the hint. Blocks."""
+        reply = state.workspace.request(
+            "documents.instructions", folders=list(self.waiting), within=state.root
+        )
+        return [
+            (
+                str(PurePath(d["path"]).parent),
+                f"Instructions for work in its folder, from {state.display(d['path'])}:\n{text}",
+            )
+            for d in readable(state, reply["documents"])
+            if (text := state.knowledge.text_of(d))
+        ]
+
+    def deliver(self, state: "SystemState", arrivals: list[tuple[str, str]]) -> None:
+        self.waiting = []
+        for folder, note in arrivals:
+            self.told.append(folder)
+            state.hints.tell(note)

@@ -1,0 +1,142 @@
+"""`refactor`: one unattended change to a project, with a record of how it went."""
+
+import os
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+from hintloop.agent import CodingAgent
+from hintloop.events import ApprovalRequest, Event, ToolCall, ToolExecutionComplete
+from hintloop.hints.check_commands import is_check
+from hintloop.loop.result import RunResult
+from hintloop.permissions.approvals import Answer
+from hintloop.runtime import in_thread
+from hintloop.tool_registry import ToolRegistry
+
+_INSTRUCTIONS = """\
+Nobody will answer questions or approve anything in this run, and you must stay inside the \
+project. Work in four steps:
+1. Observe: read the code, find every use of it, and run the checks that cover it.
+2. Plan: write the steps with TodoWrite.
+3. Edit: keep behaviour the same, except where the task says otherwise.
+4. Verify: run the checks again, and fix what you broke."""
+_LEFT_OUT = {"ExitPlanMode", "WebFetch", "WebSearch"}
+_REFUSAL = (
+    "This run is unattended and stays inside the project. Use the file tools, and run tests, "
+    "linters and type checkers as plain commands."
+)
+
+
+@dataclass
+class ToolCallRecord:
+    name: str
+    arguments: dict[str, Any]
+    result: dict[str, Any] = field(default_factory=dict)
+
+    def __getitem__(self, key: str) -> Any:
+        return vars(self)[key]
+
+
+@dataclass
+class RefactorResult:
+    task: str
+    root: str
+    files_changed: list[str] = field(default_factory=list)
+    iterations: int = 0
+    tool_calls: list[ToolCallRecord] = field(default_factory=list)
+    verified: bool | None = None
+    final_message: str = ""  # the model's account, or the error
+    status: Literal["completed", "max_iterations", "error"] = "error"
+    error_kind: str | None = None
+    conversation_id: str | None = None  # resume it to undo the change, or to go on
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self)
+
+
+def refactor(
+    task: str,
+    root: str | os.PathLike[str],
+    model: str | None = None,
+    max_iterations: int = 25,
+    **options: Any,
+) -> RefactorResult:
+    """Never raises. `options` are those of `CodingAgent`."""
+    job = _Job(task, root)
+    try:
+        with job.open(model, options) as agent, agent.run(task, max_iterations) as run:
+            for event in run:
+                job.see(event)
+            job.finish(run.wait())
+    except Exception as error:
+        job.fail(error)
+    return job.result
+
+
+async def arefactor(
+    task: str,
+    root: str | os.PathLike[str],
+    model: str | None = None,
+    max_iterations: int = 25,
+    **options: Any,
+) -> RefactorResult:
+    job = _Job(task, root)
+    try:
+        agent = await in_thread(job.open, model, options)
+        async with agent, agent.run(task, max_iterations) as run:
+            async for event in run:
+                job.see(event)
+            job.finish(await run.await_result())
+    except Exception as error:
+        job.fail(error)
+    return job.result
+
+
+class _Job:
+    def __init__(self, task: str, root: str | os.PathLike[str]) -> None:
+        self.result = RefactorResult(task, str(root))
+        self._open_calls: dict[tuple[str | None, str], ToolCallRecord] = {}
+
+    def open(self, model: str | None, options: dict[str, Any]) -> CodingAgent:
+        names = set(ToolRegistry(user_tools=False).get_all_tool_names())
+        instructions = "\n\n".join(filter(None, (_INSTRUCTIONS, options.get("system_prompt"))))
+        usual = {"permission_mode": "auto", "builtin_tools": names - _LEFT_OUT}
+        fixed = {"system_prompt": instructions, "approver": self._approve, "model": model}
+        settings: dict[str, Any] = usual | options | fixed | {"wait_for_approval": False}
+        self._agent = agent = CodingAgent(working_directory=self.result.root, **settings)
+        self.result.root, self.result.conversation_id = (
+            agent.system_state.root,
+            agent.conversation_id,
+        )
+        return agent
+
+    def _approve(self, request: ApprovalRequest) -> Answer:
+        """Checks may run where there is no sandbox. Nothing else that asks does."""
+        state, params = self._agent.system_state, request.input
+        plain = request.tool == "Bash" and not params.get("unsandboxed")
+        inside = Path(state.current_directory).is_relative_to(state.root)
+        if plain and inside:
+            command = params["command"]
+            return Answer(
+                command in state.hints.commands or is_check(command, state.root), _REFUSAL
+            )
+        return Answer(False, _REFUSAL)
+
+    def see(self, event: Event) -> None:
+        if isinstance(event, ToolCall):
+            record = ToolCallRecord(event.tool, event.input)
+            self._open_calls[event.parent_call_id, event.call_id] = record
+            self.result.tool_calls.append(record)
+        elif isinstance(event, ToolExecutionComplete):
+            self._open_calls.pop((event.parent_call_id, event.call_id)).result = event.result
+
+    def finish(self, run: RunResult) -> None:
+        result = self.result
+        result.files_changed, result.iterations = run.files_changed, run.iterations
+        result.verified, result.final_message = run.verified, run.error or run.text
+        result.status = "error" if run.status == "cancelled" else run.status
+        result.error_kind = run.error_kind
+
+    def fail(self, error: Exception) -> None:
+        self.result.status, self.result.final_message = "error", str(error)
+        self.result.error_kind = getattr(error, "kind", "internal")
