@@ -7,6 +7,7 @@ __version__ = "0.1.0"
 
 if TYPE_CHECKING:
     from hintloop.agent import CodingAgent as CodingAgent
+    from hintloop.checkpoints import UndoReport as UndoReport
     from hintloop.conversation.catalogue import ConversationInfo as ConversationInfo
     from hintloop.conversation.catalogue import delete_conversation as delete_conversation
     from hintloop.conversation.catalogue import export_conversation as export_conversation
@@ -49,6 +50,7 @@ _MODULES = {
     "ToolError": "errors",
     "ToolRegistry": "tool_registry",
     "ToolResult": "tools.result",
+    "UndoReport": "checkpoints",
     "arefactor": "refactoring",
     "delete_conversation": "conversation.catalogue",
     "export_conversation": "conversation.catalogue",

@@ -6,35 +6,32 @@ import threading
 import weakref
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from pathlib import Path
+from types import SimpleNamespace
 from typing import Any, Self
 
-from hintloop.config.variables import load_variables
+from hintloop.checkpoints import UndoReport
 from hintloop.conversation import portable
 from hintloop.conversation.catalogue import export_conversation
 from hintloop.conversation.journal import Journal
 from hintloop.conversation.markdown import to_markdown
-from hintloop.conversation.store import FileStore, Store
+from hintloop.conversation.store import Store
 from hintloop.errors import AgentBusy, ConfigError, ConversationError, HintloopError
 from hintloop.events import ApprovalRequest, Compaction, Error, Event, Usage
 from hintloop.hints.engine import HintSource
-from hintloop.knowledge.library import Knowledge
 from hintloop.loop import recovery
+from hintloop.loop.assembly import assemble
 from hintloop.loop.driver import Driver, Task
 from hintloop.loop.session import Session
 from hintloop.loop.turns import TurnLoop
 from hintloop.messages import Json
 from hintloop.permissions.actions import as_mode
-from hintloop.permissions.approvals import Answer, Approvals, Approver
-from hintloop.providers.models import Models
+from hintloop.permissions.approvals import Answer, Approver
 from hintloop.providers.protocol import Provider
 from hintloop.run import Run
 from hintloop.runtime import Caller, LoopThread, in_thread, shared
 from hintloop.system_state import SystemState
 from hintloop.tool_registry import ToolRegistry, ToolSource
 from hintloop.tools.base import BaseTool
-
-DEFAULT_MAX_ITERATIONS = 50
 
 
 class CodingAgent:
@@ -61,7 +58,12 @@ class CodingAgent:
         tools: Iterable[ToolSource | tuple[type[BaseTool], Json]] = (),
         builtin_tools: Collection[str] | None = None,
         hints: Iterable[HintSource] = (),
-        permission_mode: str = "auto",
+        permission_mode: str | None = None,
+        allow: Iterable[str] = (),
+        deny: Iterable[str] = (),
+        sandbox: str | None = None,
+        extra_directories: Iterable[str | os.PathLike[str]] = (),
+        secrets: Mapping[str, str] | None = None,
         approver: Approver | None = None,
         wait_for_approval: bool = False,
         trust_project: bool = False,
@@ -70,58 +72,13 @@ class CodingAgent:
         store: Store | None = None,
         messages: Sequence[Json] | None = None,
     ) -> None:
-        self._options = {name: value for name, value in locals().items() if name != "self"}
-        if resume and messages is not None:
-            raise ConfigError("Give resume or messages, not both.")
-        self._store = (store or FileStore()) if save else None
-        journal = (
-            Journal.resume(store or FileStore(), resume, save=save)
-            if resume
-            else Journal(self._store)
-        )
-        try:
-            former_root = journal.conversation.header.get("root") or portable.root_of(messages)
-            state = SystemState(working_directory or former_root, env=env, hints=hints)
-            state.permission_mode, state.budget.max_cost = as_mode(permission_mode), max_cost
-            variables = load_variables(Path(state.root), files=load_settings, trusted=trust_project)
-            for name, value in variables.keys:
-                state.secrets.add_key(name, value)
-            state.searxng_url = variables.get("SEARXNG_URL")
-            state.knowledge = Knowledge(state.root, personal=load_settings)
-            state.hints.commands = [check] if check else []
-            registry = ToolRegistry(builtin_tools, user_tools=load_settings)
-            for tool in tools:
-                registry.register(*tool) if isinstance(tool, tuple) else registry.register(tool)
-            self._session = Session(
-                Models(
-                    variables,
-                    state.secrets,
-                    provider,
-                    model,
-                    api_key,
-                    base_url,
-                    small_model=small_model,
-                    fallback_models=fallback_models,
-                    effort=effort,
-                    context_window=context_window,
-                    client=client,
-                ),
-                registry,
-                state,
-                journal,
-                Approvals(approver, wait_for_approval),
-                system_prompt,
-                check,
-                notices=variables.notices,
-            )
-            if messages is not None:
-                recovery.load_messages(self._session, messages)
-            if resume or messages:
-                recovery.take_over(self._session, former_root)
-        except BaseException:
-            journal.close()
-            raise
-        self._max_iterations = variables.number("MAX_ITERATIONS") or DEFAULT_MAX_ITERATIONS
+        self._options = {  # for a fork, which could not read an iterator again
+            name: list(value) if isinstance(value, Iterator) else value
+            for name, value in locals().items()
+            if name != "self"
+        }
+        self._session, self._max_iterations = assemble(SimpleNamespace(**self._options))
+        self._store = self._session.journal.store
         self._driver: Driver | None = None
         self._turn = threading.Lock()
         self._closed = False
@@ -237,6 +194,31 @@ class CodingAgent:
         async with self._run(TurnLoop.compact, 1) as run:
             return _compaction([event async for event in run])
 
+    def undo(self) -> UndoReport | None:
+        """Takes back the last run, in the project and the conversation. None if there is none."""
+        with self._idle() as session:
+            return recovery.travel(session, "undo")
+
+    async def aundo(self) -> UndoReport | None:
+        return await in_thread(self.undo)
+
+    def redo(self) -> UndoReport | None:
+        """Reverses the last `undo`. None if there is none, or a new prompt has come since."""
+        with self._idle() as session:
+            return recovery.travel(session, "redo")
+
+    async def aredo(self) -> UndoReport | None:
+        return await in_thread(self.redo)
+
+    def diff(self) -> str:
+        """What the last run changed in the project, as a unified diff."""
+        with self._idle() as session:
+            marks = session.conversation.undoable
+            return session.checkpoints.diff(marks[-1].run_id) if marks else ""
+
+    async def adiff(self) -> str:
+        return await in_thread(self.diff)
+
     def fork(self, **changes: Any) -> "CodingAgent":
         """An independent agent with the same history and settings, but for `changes`."""
         history = self.messages
@@ -314,6 +296,7 @@ class CodingAgent:
             self._await_clean_up()
             shared.submit(self._session.models.aclose()).result()
         self._own_loop.stop()
+        self._session.checkpoints.close()
         self._session.state.close()
         if not self._session.conversation.approvals:
             self._session.add_steering()

@@ -42,7 +42,7 @@ def server():
     assert server.rejections == []
 
 
-@pytest.fixture(params=["anthropic", "chat"])
+@pytest.fixture(params=["anthropic", "chat", "responses"])
 def wire(request):
     return request.param
 

@@ -102,7 +102,7 @@ def test_a_provider_error_ends_the_run_and_the_next_works(make_agent, server, wi
     assert events[-1].kind == "auth" and "_API_KEY" in events[-1].error
     assert server.api_key not in repr(events)
     assert agent.run(prompt).wait().text == "Back."
-    failed, following = (request["messages"] for request in server.requests[-2:])
+    failed, following = (r.get("messages") or r["input"] for r in server.requests[-2:])
     assert len(following) == len(failed) + (2 if prompt else 0)
 
 

@@ -1,6 +1,7 @@
 """The command's flags, and the agent that they describe."""
 
 import math
+import os
 from argparse import ArgumentParser, ArgumentTypeError, Namespace, RawDescriptionHelpFormatter
 from typing import Any
 
@@ -57,6 +58,10 @@ def add_agent_flags(parser: ArgumentParser) -> None:
     project = parser.add_argument_group("project and permissions").add_argument
     project("--project-dir", metavar="DIR", help="default: the current directory")
     project("--permission-mode", choices=MODES, help="default: auto")
+    project("--allow", metavar="RULE", action="append", help="such as 'Bash(git status:*)'")
+    project("--deny", metavar="RULE", action="append", help="such as 'Read(.env)'")
+    project("--sandbox", choices=("auto", "on", "off"), help="default: auto")
+    project("--add-dir", metavar="DIR", action="append", help="make it part of the project")
     project("--trust", action="store_true", help="use this project's own settings and tools")
 
     earlier = parser.add_argument_group("conversations").add_mutually_exclusive_group().add_argument
@@ -81,6 +86,10 @@ def agent_options(args: Namespace) -> dict[str, Any]:
         "context_window": args.context_window,
         "working_directory": args.project_dir,
         "permission_mode": args.permission_mode,
+        "allow": args.allow,
+        "deny": args.deny,
+        "sandbox": args.sandbox,
+        "extra_directories": args.add_dir and [os.path.abspath(d) for d in args.add_dir],
         "trust_project": args.trust or None,
         "check": args.check,
         "max_cost": args.max_cost,

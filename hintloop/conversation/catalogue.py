@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
+from hintloop.checkpoints import forget_runs
 from hintloop.conversation.journal import check_version
 from hintloop.conversation.markdown import to_markdown
 from hintloop.conversation.store import FileStore, Store
@@ -53,4 +54,11 @@ def export_conversation(conversation_id: str, *, store: Store | None = None) -> 
 
 def delete_conversation(conversation_id: str, *, store: Store | None = None) -> None:
     """Raises `ConversationError` if it is open or does not exist."""
-    (store or FileStore()).delete(conversation_id)
+    store, root, runs = store or FileStore(), "", []
+    for record in filter(None, store.read(conversation_id)):
+        if record.get("type") == "conversation":
+            root = str(record.get("root"))
+        elif record.get("type") == "run":
+            runs.append(str(record.get("id")))
+    store.delete(conversation_id)
+    forget_runs(root, runs)

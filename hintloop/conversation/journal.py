@@ -37,7 +37,7 @@ class Journal:
                 journal._log = store.open(conversation_id) if save else None
                 journal._replay(store.read(conversation_id))
         except BaseException:
-            journal.close()
+            journal.abandon()
             raise
         return journal
 
@@ -112,9 +112,13 @@ class Journal:
         try:
             self.write()
         finally:
-            log, self._log, self.store = self._log, None, None
-            if log:
-                log.close()
+            self.abandon()
+
+    def abandon(self) -> None:
+        """Releases the log, and writes nothing more."""
+        log, self._log, self.store = self._log, None, None
+        if log:
+            log.close()
 
 
 def check_version(version: Any, subject: str) -> None:

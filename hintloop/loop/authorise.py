@@ -20,13 +20,16 @@ from hintloop.tools.base import BaseTool
 
 logger = logging.getLogger(__name__)
 
+_NO_EFFECT = Action("internal")
 
-@dataclass(frozen=True)
+
+@dataclass
 class Job:
     call: CallBlock
     tool: BaseTool
     params: Json
     read_only: bool
+    effect: Action = _NO_EFFECT  # what checkpoints must watch; known once it is judged
 
 
 def validate(session: Session, call: CallBlock) -> Job:
@@ -46,8 +49,9 @@ def judge(session: Session, job: Job) -> ApprovalRequest | None:
         raise ToolError(f"Not allowed. {verdict.reason}")
     if action.kind in ("read", "edit") and action.target.startswith(shelf.PREFIX):
         job.tool.place = session.state.knowledge.shelf(session.state)
-    elif verdict.unconfined:
-        job.tool.place = session.state.workspace.unconfined()
+    else:
+        job.tool.place = session.state.workspace.unconfined() if verdict.unconfined else None
+        job.effect = _NO_EFFECT if job.read_only or verdict.read_only else action
     if action.kind in ("read", "edit"):
         session.state.subfolders.touch(session.state.root, action.target)
     if verdict.decision == "allow":
@@ -60,7 +64,7 @@ def judge(session: Session, job: Job) -> ApprovalRequest | None:
         summary=verdict.summary or _summary(session, job, action),
         diff=job.tool.preview(job.params),
         reason=verdict.reason,
-        rules=list(verdict.rules),
+        rules=[rule for rule in verdict.rules if session.state.secrets.hide(rule) == rule],
     )
 
 

@@ -5,6 +5,7 @@ import asyncio
 from hintloop.events import Notice
 from hintloop.loop.context import RunContext
 from hintloop.loop.session import Session
+from hintloop.permissions.actions import Action
 from hintloop.runtime import CancelToken, current_token, in_thread
 from hintloop.text import defuse_tags, shorten
 from hintloop.workspace.shell import Outcome
@@ -19,7 +20,13 @@ async def passes(session: Session, context: RunContext, returns_so_far: int) -> 
     if not (command := session.check) or session.state.permission_mode == "plan":
         return True
     await context.emit(Notice(f"Running the check: {command}"))
-    outcome = await _run(session, command)
+    action = Action("command", command)  # it may format or generate files
+    try:
+        await asyncio.wrap_future(session.checkpoints.before(action))
+        outcome = await _run(session, command)
+    finally:
+        changes = session.checkpoints.after(action)
+    await asyncio.wrap_future(changes)
     session.state.hints.note_check(command, outcome.exit_code == 0)
     if outcome.exit_code == 0:
         return True

@@ -12,6 +12,7 @@ from hintloop.errors import HintloopError
 from hintloop.events import Cancelled, Done, Ending, Error, Event, MaxIterationsReached
 from hintloop.loop.channel import Channel
 from hintloop.loop.context import RunContext
+from hintloop.loop.executor import soon
 from hintloop.loop.result import RunResult, Status
 from hintloop.loop.session import Session
 from hintloop.loop.turns import TurnLoop
@@ -88,7 +89,7 @@ class Driver:
         except Exception as error:
             ending = self._failure(error)
         ending = self._context.public(ending)
-        self.finished.set_result(self._result(ending))
+        self.finished.set_result(self._result(ending, await self._files_changed(ending)))
         self.channel.post(ending)
 
     async def _run(self) -> Ending:
@@ -115,15 +116,24 @@ class Driver:
         logger.error("The run failed:\n%s", self._session.state.secrets.traceback(error))
         return Error(f"{type(error).__name__}: {error}", "internal")
 
-    def _result(self, ending: Ending) -> RunResult:
+    async def _files_changed(self, ending: Ending) -> list[str]:
+        if not self._turns.has_begun:
+            return []
+        state, files = self._session.state, self._session.checkpoints.files_changed()
+        found = await (soon(files) if isinstance(ending, Cancelled) else asyncio.wrap_future(files))
+        if found is not None:
+            return found
+        so_far = (Path(os.path.relpath(path, state.root)) for path in list(state.files_changed))
+        return sorted(path.as_posix() for path in so_far)
+
+    def _result(self, ending: Ending, files_changed: list[str]) -> RunResult:
         state = self._session.state
-        changed = (Path(os.path.relpath(path, state.root)) for path in list(state.files_changed))
         return RunResult(
             _STATUS[type(ending)],
             ending.text if isinstance(ending, Done) else state.secrets.hide(self._turns.text),
             self._turns.iterations,
             self._context.bill.usage,
-            sorted(path.as_posix() for path in changed),
+            files_changed,
             state.hints.verified,
             error=ending.get("error"),
             error_kind=ending.get("kind"),

@@ -1,13 +1,12 @@
 """The system prompt. It is built once for a conversation, and never changes in it."""
 
 from collections.abc import Collection, Iterator
-from typing import TYPE_CHECKING
+from contextlib import suppress
 
+from hintloop.errors import ToolError
 from hintloop.knowledge import shelf
-from hintloop.text import defuse_tags
-
-if TYPE_CHECKING:
-    from hintloop.system_state import SystemState
+from hintloop.system_state import SystemState
+from hintloop.text import defuse_tags, shorten
 
 _PROMPT = """\
 You are hintloop, a coding agent at work in the user's project.
@@ -26,6 +25,10 @@ Each turn ends with a <system_hint> from hintloop, not from the user. It gives y
 what changed, and what it said holds until a later one says otherwise. Act on its warnings. Do \
 not mention or repeat it."""
 
+_SANDBOX = """\
+Commands run in a sandbox that writes only to the project and $TMPDIR, and may have no network. \
+A server that the user must reach needs `unsandboxed`."""
+
 _MEMORY = f"""\
 # Memory
 {shelf.MEMORY} holds your notes on this project for later conversations. When the user corrects \
@@ -33,15 +36,16 @@ you, or you find a command or fact that the code does not show, add one short li
 Write. Remove what is no longer true."""
 
 
-def system_prompt(state: "SystemState", extra: str | None, tools: Collection[str]) -> str:
+def system_prompt(state: SystemState, extra: str | None, tools: Collection[str]) -> str:
     """Blocks. What differs least between projects comes first, for the provider's cache."""
     if not state.parent:
         state.knowledge.refresh()
+    sandbox = _SANDBOX if "Bash" in tools and state.workspace.confined else None
     known = defuse_tags("\n\n".join(_knowledge(state, tools)))
-    return "\n\n".join(filter(None, (_PROMPT, extra, known)))
+    return "\n\n".join(filter(None, (_PROMPT, sandbox, extra, known)))
 
 
-def _knowledge(state: "SystemState", tools: Collection[str]) -> Iterator[str]:
+def _knowledge(state: SystemState, tools: Collection[str]) -> Iterator[str]:
     knowledge, contents = state.knowledge, state.knowledge.contents(state)
     if "Read" in tools:
         lines = (f"- {skill.path}: {skill.description}" for skill in contents.skills.values())
@@ -56,3 +60,13 @@ def _knowledge(state: "SystemState", tools: Collection[str]) -> Iterator[str]:
         yield f"# Notes from earlier conversations\n{notes}"
     for source, text in contents.instructions:
         yield f"# Instructions from {source}\n{text}"
+    if tree := _tree(state) if {"LS", "Glob", "Read"} & set(tools) else None:
+        yield f"# The project, when this conversation began\n{tree}"
+
+
+def _tree(state: SystemState) -> str | None:
+    from hintloop.tools.ls_tool import draw_tree
+
+    with suppress(ToolError):
+        return shorten(draw_tree(state, state.root, depth=2, max_entries=50), 1_500)
+    return None

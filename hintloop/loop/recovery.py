@@ -2,8 +2,10 @@
 
 from collections.abc import Sequence
 from copy import deepcopy
+from pathlib import Path
 from typing import Any
 
+from hintloop.checkpoints import UndoReport
 from hintloop.conversation import portable
 from hintloop.events import ApprovalRequest
 from hintloop.loop.executor import interrupted, record_result
@@ -17,6 +19,25 @@ def load_messages(session: Session, messages: Sequence[Any]) -> None:
         session.open(next((text_of(message["content"]) for message in prompts), ""))
         for record in records:
             session.journal.record(record)
+
+
+def travel(session: Session, direction: str) -> UndoReport | None:
+    """An undo or a redo. Files come first, so that one that fails or crashes can be repeated."""
+    conversation, checkpoints = session.conversation, session.checkpoints
+    if not (marks := conversation.undoable if direction == "undo" else conversation.redoable):
+        return None
+    run_id = marks[-1].run_id
+    report = checkpoints.undo(run_id) if direction == "undo" else checkpoints.redo(run_id)
+    for call in unanswered_calls(conversation.messages):
+        record_result(session, call, interrupted(session, call, "the user took the run back"))
+    session.approvals.questions.clear()
+    session.state.hints.note_change([str(Path(session.state.root, p)) for p in report.restored])
+    if report.conflicts or report.not_covered:
+        left = ", ".join([*report.conflicts, *report.not_covered][:20])
+        session.state.hints.tell(f"The user's {direction} left these files as they were: {left}")
+    session.reset(direction, run=run_id)
+    session.journal.write(sync=True)
+    return report
 
 
 def take_over(session: Session, former_root: str | None) -> None:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any
 
+from hintloop.checkpoints import Checkpoints
 from hintloop.conversation.conversation import FORMAT_VERSION, Conversation
 from hintloop.conversation.journal import Journal
 from hintloop.conversation.patches import difference
@@ -29,6 +30,7 @@ class Session:
     state: SystemState
     journal: Journal
     approvals: Approvals
+    checkpoints: Checkpoints
     instructions: str | None = None  # added to the system prompt
     check: str | None = None  # a command that must pass before a run ends
     steering: deque[str] = field(default_factory=deque)

@@ -53,6 +53,7 @@ class TurnLoop:
     def __init__(self, session: Session, context: RunContext, max_iterations: int) -> None:
         self.session, self.context, self.max_iterations = session, context, max_iterations
         self.iterations = 0
+        self.has_begun = False  # a compaction never does
         self.text = ""  # of the latest reply that had any
         self._emit = context.emit
         self._executor = Executor(session, context, self._delegate)
@@ -106,6 +107,11 @@ class TurnLoop:
         if budget.max_cost is not None and not (await session.models.main.describe()).priced:
             name = session.models.main.name
             session.notices.append(f"The price of {name} is unknown, so max_cost may not hold.")
+        if not self.context.parent_call_id:  # a sub-agent's changes belong to its parent's run
+            marks = session.conversation.undoable
+            run_id = marks[-1].run_id if marks else session.conversation.id
+            session.checkpoints.start_run(run_id, new=prompt is not None)
+            self.has_begun = True
         await self._announce_notices()
         if prompt is None:
             await self._executor.run(waiting)

@@ -1,0 +1,124 @@
+"""Builds a session from the arguments of `CodingAgent`, which documents and types them."""
+
+import math
+from pathlib import Path
+from types import SimpleNamespace
+
+from hintloop.checkpoints import Checkpoints
+from hintloop.config.paths import home
+from hintloop.config.variables import Variables, load_variables
+from hintloop.conversation import portable
+from hintloop.conversation.journal import Journal
+from hintloop.conversation.store import FileStore
+from hintloop.errors import ConfigError
+from hintloop.knowledge.library import Knowledge
+from hintloop.loop import recovery
+from hintloop.loop.session import Session
+from hintloop.permissions.approvals import Approvals
+from hintloop.permissions.setup import configure
+from hintloop.providers.models import Models
+from hintloop.system_state import SystemState
+from hintloop.tool_registry import ToolRegistry
+
+DEFAULT_MAX_ITERATIONS = 50
+
+
+def assemble(given: SimpleNamespace) -> tuple[Session, int]:
+    """The session, and how many iterations a run gets unless it says otherwise."""
+    journal = _journal(given)
+    try:
+        former_root = journal.conversation.header.get("root") or portable.root_of(given.messages)
+        session, variables = _session(given, journal, given.working_directory or former_root)
+        if given.messages is not None:
+            recovery.load_messages(session, given.messages)
+        if given.resume or given.messages:
+            recovery.take_over(session, former_root)
+    except BaseException:
+        journal.abandon()
+        raise
+    return session, variables.number("MAX_ITERATIONS") or DEFAULT_MAX_ITERATIONS
+
+
+def _journal(given: SimpleNamespace) -> Journal:
+    store = FileStore() if given.store is None else given.store
+    if not given.resume:
+        return Journal(store if given.save else None)
+    if given.messages is not None:
+        raise ConfigError("Give resume or messages, not both.")
+    return Journal.resume(store, given.resume, save=given.save)
+
+
+def _session(
+    given: SimpleNamespace, journal: Journal, root: str | None
+) -> tuple[Session, Variables]:
+    state = SystemState(root, env=given.env, hints=given.hints)
+    setup = configure(
+        state,
+        permission_mode=given.permission_mode,
+        allow=given.allow,
+        deny=given.deny,
+        sandbox=given.sandbox,
+        extra_directories=given.extra_directories,
+        secrets=given.secrets,
+        env=given.env,
+        trust_project=given.trust_project,
+        load_settings=given.load_settings,
+    )
+    variables = load_variables(Path(state.root), files=given.load_settings, trusted=setup.trusted)
+    setup.notices.extend(variables.notices)
+    for name, value in variables.keys:
+        state.secrets.add_key(name, value)
+    check = _check_command(given.check or setup.settings.get("check"))
+    state.hints.commands = [check] if check else []
+    state.knowledge = Knowledge(state.root, personal=given.load_settings)
+    state.budget.max_cost = _amount(given.max_cost)
+    state.searxng_url = variables.get("SEARXNG_URL")
+    session = Session(
+        _models(given, variables, state),
+        _registry(given, Path(state.root), setup.trusted),
+        state,
+        journal,
+        Approvals(given.approver, given.wait_for_approval),
+        Checkpoints(state, setup.folders, save=given.save),
+        instructions=given.system_prompt,
+        check=check,
+        notices=setup.notices,  # the policy adds to this list later
+    )
+    return session, variables
+
+
+def _models(given: SimpleNamespace, variables: Variables, state: SystemState) -> Models:
+    return Models(
+        variables,
+        state.secrets,
+        given.provider,
+        given.model,
+        given.api_key,
+        given.base_url,
+        small_model=given.small_model,
+        fallback_models=given.fallback_models,
+        effort=given.effort,
+        context_window=given.context_window,
+        client=given.client,
+    )
+
+
+def _registry(given: SimpleNamespace, root: Path, trusted: bool) -> ToolRegistry:
+    registry = ToolRegistry(given.builtin_tools, user_tools=given.load_settings)
+    if trusted and given.load_settings and root / ".hintloop" != home():
+        registry.add_folder(root / ".hintloop")
+    for tool in given.tools:
+        registry.register(*tool if isinstance(tool, tuple) else (tool,))
+    return registry
+
+
+def _check_command(command: object) -> str | None:
+    if command is None or isinstance(command, str):
+        return command
+    raise ConfigError(f"check must be one shell command, not {command!r}.")
+
+
+def _amount(max_cost: object) -> float | None:
+    if max_cost is None or (isinstance(max_cost, int | float) and 0 <= max_cost < math.inf):
+        return max_cost
+    raise ConfigError(f"max_cost must be a number of US dollars, not {max_cost!r}.")
