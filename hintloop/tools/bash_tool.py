@@ -24,15 +24,18 @@ class BashTool(BaseTool):
         data: Json = {"output": ran.output}
         if ran.output_file:
             data["output_file"] = ran.output_file
+        notes: list[str | None] = [*ran.notes, *self.workspace.take_notes()]
         if ran.job_id:
             data["background_job_id"] = ran.job_id
-            return with_notes(data, [_job_note(ran.job_id, patience, timeout)])
+            return with_notes(data, [*notes, _job_note(ran.job_id, patience, timeout)])
+        if ran.timed_out:
+            data["timed_out"] = True
         if ran.exit_code is None:
-            return _stopped(ran, data, timeout)
+            return with_notes(data, notes, error=_why_stopped(ran, timeout))
         data["exit_code"] = ran.exit_code
-        if not ran.exit_code:
-            return with_notes(data, ran.notes)
-        notes = [*ran.notes, self.workspace.explain_failure(ran.output)]
+        if ran.exit_code == 0:
+            return with_notes(data, notes)
+        notes.append(self.workspace.explain_failure(ran.output))
         return with_notes(data, notes, f"exit code {ran.exit_code}")
 
 
@@ -42,12 +45,9 @@ def _job_note(job_id: str, patience: float | None, timeout: float | None) -> str
     return f"{how} in the background as {job_id}{limit}. BashOutput reads it, and KillBash ends it."
 
 
-def _stopped(ran: Outcome, data: Json, timeout: float | None) -> ToolResult:
+def _why_stopped(ran: Outcome, timeout: float | None) -> str:
     if ran.timed_out:
-        data["timed_out"] = True
-        error = f"Timed out after {timeout:g} s. Raise the timeout, or use run_in_background."
-    elif ran.cancelled:
-        error = "Cancelled. The command was stopped part of the way through."
-    else:
-        error = "The command would not end when it was killed, and may still be running."
-    return with_notes(data, ran.notes, error=error)
+        return f"Timed out after {timeout:g} s. Raise the timeout, or use run_in_background."
+    if ran.cancelled:
+        return "Cancelled. The command was stopped part of the way through."
+    return "The command would not end when it was killed, and may still be running."

@@ -100,6 +100,8 @@ def test_a_failure_gets_the_workspaces_explanation(bash, state, monkeypatch):
     monkeypatch.setattr(state.workspace, "explain_failure", lambda output: f"Why: {output.strip()}")
     assert bash("echo denied").to_text() == "denied"
     assert bash("echo denied; false").to_text() == "denied\n[exit code 1]\n[Why: denied]"
+    monkeypatch.setattr(state.workspace, "take_notes", lambda: ["Noted."])
+    assert bash("echo fine").to_text() == "fine\n[Noted.]"
 
 
 @pytest.mark.parametrize(("program", "said"), [("zsh", "HINTLOOP_SHELL"), ("/no/bash", "/no/bash")])

@@ -16,7 +16,8 @@ __hl_save() {
     [[ $__hl_saved || ${BASHPID:-$$} != "$$" ]] || {
         __hl_saved=1;
         [[ $OSTYPE == msys* || $OSTYPE == cygwin* ]] && builtin pwd -W || builtin pwd;
-        builtin printf '\0'; builtin declare -p;
+        builtin printf '\0';
+        if ((BASH_VERSINFO > 3)); then builtin declare -p; else builtin declare -p EVERY_NAME; fi;
         builtin printf '\0'; builtin declare -F;
         builtin printf '\0'; builtin declare -f;
         builtin printf '\0'; builtin alias -p;
@@ -34,7 +35,9 @@ builtin eval -- "$__hl_command";
 { __hl_code=$?; __hl_save; } 2>/dev/null;
 builtin exit "$__hl_code"
 """
-ARGUMENTS = ["-c", " ".join(_WRAPPER.split()), "bash"]
+# Version 3 leaves out the attributes, unless it is given the names.
+_EVERY_NAME = " ".join(f'"${{!{c}@}}"' for c in map(chr, range(128)) if c.isalpha() or c == "_")
+ARGUMENTS = ["-c", " ".join(_WRAPPER.replace("EVERY_NAME", _EVERY_NAME).split()), "bash"]
 
 _QUOTED = r""""[^"\\]*(?:\\.[^"\\]*)*"|\$'[^'\\]*(?:\\.[^'\\]*)*'|'[^']*'"""
 _VALUE = rf"(?:{_QUOTED}|\\.|[^\n])*"
@@ -74,6 +77,8 @@ def parse(dump: str) -> dict[str, Any]:
     """The whole state of a shell that has ended. Raises ValueError if it was cut short."""
     directory, declared, names, functions, aliases, umask, _ = dump.split("\0")
     variables, definitions = {}, {"umask": f"umask {umask.strip()}"}
+    if 'BASH_VERSION="3.' in declared:  # which leaks its own way of escaping two characters
+        declared = re.sub("\x01([\x01\x7f])", r"\1", declared)
     for flags, name, value in _VARIABLE.findall(declared):
         if _FLEETING.fullmatch(name):
             continue

@@ -46,12 +46,12 @@ def run(
         return {"status": "not started", "state": {**state, "directory": nearest}}
     with suppress(OSError):  # a command may have cleared the temporary folder
         os.mkdir(scratch, 0o700)
-    name = os.path.join(scratch, os.urandom(6).hex())
     if patience == 0:
-        return _make_job(_start(command, state, name, False), timeout)
+        return _make_job(_start(command, state, scratch), timeout)
     if keep_state and not _shell().base:
-        _learn_base(call, directory, name)
-    process = _start(command, state, name, keep_state)
+        _learn_base(call, directory, scratch)
+    state_file = _new_path(scratch, "state") if keep_state else ""
+    process = _start(command, state, scratch, state_file)
     if not _follow(call, process, patience or timeout, live=keep_state):
         if patience:
             return {**_make_job(process, timeout), "output": process.output.take()}
@@ -59,27 +59,34 @@ def run(
     process.output.close()
     if keep_state and (text := process.output.take_live()):
         call.progress(text=text)
-    status, whole = process.status(), _shell().collect(f"{name}.state")
+    status, whole = process.status(), _shell().collect(state_file)
     after = _next_state(state, whole if status["status"] == "exited" else None)
     return {**status, **after, "output": process.output.take()}
 
 
-def _start(command: str | list[str], state: dict[str, Any], name: str, keep_state: bool) -> Process:
-    shell = _shell()
-    script = shell.script(state, command, f"{name}.state" if keep_state else "")
-    return Process(shell.argv, state["directory"], shell.env, script, Output(f"{name}.log"))
+def _new_path(scratch: str, kind: str) -> str:
+    # Each is unguessable, so that a sandboxed job cannot put a link in its place beforehand.
+    return os.path.join(scratch, f"{os.urandom(6).hex()}.{kind}")
 
 
-def _learn_base(call: Call, directory: str, name: str) -> None:
+def _start(
+    command: str | list[str], state: dict[str, Any], scratch: str, state_file: str = ""
+) -> Process:
+    shell, output = _shell(), Output(_new_path(scratch, "log"))
+    script = shell.script(state, command, state_file)
+    return Process(shell.argv, state["directory"], shell.env, script, output)
+
+
+def _learn_base(call: Call, directory: str, scratch: str) -> None:
     """Runs an empty command, to see what a shell starts with."""
-    process = _start("", blank(directory), name, True)
+    state_file = _new_path(scratch, "state")
+    process = _start("", blank(directory), scratch, state_file)
     if not _follow(call, process, _START_SECONDS, live=False):
         process.stop("timed out", _CANCEL_GRACE)
     process.output.close()
-    base = _shell().collect(f"{name}.state")
+    _shell().base = _shell().collect(state_file) or _shell().base
     if call.cancelled:
         raise Refusal("Cancelled before it started.", "cancelled")
-    _shell().base = _shell().base or base
 
 
 def _follow(call: Call, process: Process, seconds: float | None, live: bool) -> bool:

@@ -73,7 +73,7 @@ class Saved:
     def _write(self, data: bytes) -> None:
         try:
             if self.path:
-                with open(self.path, "ab" if self.size else "xb", opener=_no_link) as file:
+                with open(self.path, "ab" if self.size else "xb", opener=open_plain) as file:
                     self.size += file.write(data.replace(b"\0", _NUL))
         except OSError:  # a full disk costs the file, not the command
             _remove(self.path)
@@ -96,9 +96,9 @@ class Saved:
                 _remove(oldest)
 
 
-def _no_link(path: str, flags: int) -> int:
-    # A sandboxed command can write in this folder, and must not steer an unconfined worker.
-    return os.open(path, flags | getattr(os, "O_NOFOLLOW", 0), 0o600)
+def open_plain(path: str, flags: int) -> int:
+    """Follows no link and waits on no pipe, since a sandboxed command can write in the folder."""
+    return os.open(path, flags | getattr(os, "O_NOFOLLOW", 0) | getattr(os, "O_NONBLOCK", 0), 0o600)
 
 
 def _remove(path: str | None) -> None:

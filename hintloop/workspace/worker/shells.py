@@ -11,6 +11,7 @@ from contextlib import suppress
 
 from . import bash, powershell, system
 from .call import Refusal
+from .output import open_plain
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -68,7 +69,7 @@ class Shell:
         """The whole state that a shell left in `file`. A killed or replaced one left none."""
         with suppress(OSError, ValueError):
             try:
-                with open(file, "rb") as source:
+                with open(file, "rb", opener=open_plain) as source:
                     dump = source.read(min(os.fstat(source.fileno()).st_size, MAX_DUMP))
             finally:
                 os.unlink(file)
