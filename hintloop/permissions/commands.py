@@ -62,11 +62,12 @@ class CommandJudge:
             return Verdict("allow", read_only=reads)
         if loss := self._loss():
             return Verdict("ask", loss, self._exact_rule(), unconfined=self._needs_repository(loss))
-        if any_command and not (self._has_opaque_part() and self._deny.commands):
+        unchecked = self._deny.commands and any(part.nameless for part in self._parts)
+        if any_command and not unchecked:
             return Verdict("allow", read_only=reads)
         if not self._parsed:
             return Verdict("ask", _UNPARSED)
-        if self._has_opaque_part() and self._deny.commands:
+        if unchecked:
             return Verdict("ask", "What it runs cannot be checked against the deny rules.")
         if mode == "auto" and self._confined:
             return Verdict("allow", read_only=reads)
@@ -116,9 +117,6 @@ class CommandJudge:
 
     def _opens_arguments(self, part: Part) -> bool:
         return not self._confined and part.argv[:1] != ["find"]
-
-    def _has_opaque_part(self) -> bool:
-        return any(part.opaque and part.argv for part in self._parts)
 
     def _loss(self) -> str | None:
         for part in filter(lambda part: part.argv, self._parts):

@@ -26,6 +26,7 @@ class Part:
     outputs: list[str | None] = field(default_factory=list)
     known: bool = True  # every argument is
     opaque: bool = False  # it may run something that cannot be seen here
+    nameless: bool = False  # not even the program that it runs is known
     indirect: bool = False  # another part runs it, as `sudo` or `sh -c` do
 
     def locate(self, names: Iterable[str | None]) -> list[str | None]:
@@ -103,7 +104,7 @@ class _Reader:
             part.known &= expanded is not None
         if not part.argv:
             return here
-        part.opaque |= command.words[0].value is None or command.words[0].pattern
+        part.nameless = command.words[0].value is None or command.words[0].pattern
         fed = [r.target for r in command.redirects if r.operator.startswith("<<")]
         texts = wrappers.inner_commands(command.argv)
         if wrappers.is_shell(part.argv[0]):
@@ -112,7 +113,8 @@ class _Reader:
             if depth < _MAX_DEPTH and (inner := parse(text)) is not None:
                 here |= self.script(inner, part.directories, depth + 1)
             else:
-                part.opaque = True
+                part.nameless = True
+        part.opaque |= part.nameless
         if part.argv[0] in ("cd", "pushd", "popd"):
             plain = part.known and len(part.argv) == 2 and not part.argv[1].startswith("-")
             places = part.locate([part.argv[1] if plain else None])
@@ -139,4 +141,8 @@ def rough_parts(command: str, directory: str) -> list[Part]:
     """A guess at the parts of what cannot be parsed, good only for finding what to refuse."""
     pieces = re.split(r"[;&|\n\r(){}`]", command)
     split = (re.sub(r"['\"\\]", "", piece).split() for piece in pieces)
-    return [Part(words, words, frozenset([directory]), opaque=True) for words in split if words]
+    return [
+        Part(words, words, frozenset([directory]), opaque=True, nameless=True)
+        for words in split
+        if words
+    ]

@@ -16,10 +16,15 @@ _HARMLESS = re.compile(
 )
 # These make even a read-only program load code, or change what a path or a word means.
 _POTENT = re.compile(
-    r"LD_(PRELOAD|AUDIT|LIBRARY_PATH)|DYLD_.*|GCONV_PATH|BASH.*|ENV|SHELLOPTS|PS4|IFS|CDPATH"
-    r"|builtin|command_not_found_handle|cd|export|unset|eval"
-    r"|GLOBIGNORE|HOME|XDG_CONFIG_HOME|GIT_(?!AUTHOR|COMMITTER).*|RIPGREP_CONFIG_PATH|NODE_OPTIONS"
+    r"LD_(PRELOAD|AUDIT|LIBRARY_PATH)|DYLD_.*|GCONV_PATH|BASH.*|SHELLOPTS|PS4|IFS|CDPATH"
+    r"|GLOBIGNORE|HOME|builtin"
 )
+_POTENT_FOR = {
+    "git": re.compile(r"GIT_(?!AUTHOR|COMMITTER).*|XDG_CONFIG_HOME"),
+    "rg": re.compile("RIPGREP_CONFIG_PATH"),
+    **dict.fromkeys(("node", "npm"), re.compile("NODE_OPTIONS")),
+    **dict.fromkeys(("pip", "pip3"), re.compile("PYTHON(PATH|HOME)")),
+}
 
 
 def is_harmless(variable: str) -> bool:
@@ -48,11 +53,12 @@ def is_altered(program: str, state: "SystemState") -> bool:
     """Whether this name may no longer mean the system's own program, run in the usual way."""
     variables = state.shell.variables
     defined = [key.partition(" ")[2] for key in state.shell.definitions]
-    if program in defined or any(map(_POTENT.fullmatch, [*variables, *defined])):
+    potent = (_POTENT, _POTENT_FOR.get(program, _POTENT))
+    if program in defined or any(p.fullmatch(n) for p in potent for n in (*variables, *defined)):
         return True
-    usual = os.environ.get("PATH", "").split(os.pathsep)
-    added = [f for f in (variables.get("PATH") or "").split(os.pathsep) if f not in usual]
-    return bool(variables.get("PATH")) and any(
+    usual = state.workspace.launch.env.get("PATH", "").split(os.pathsep)
+    added = [f for f in variables.get("PATH", "").split(os.pathsep) if f not in usual]
+    return "PATH" in variables and any(
         not os.path.isabs(folder) or state.workspace.expand(folder, glob.escape(program), 1)
         for folder in added
     )

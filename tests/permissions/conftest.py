@@ -1,0 +1,48 @@
+import pytest
+
+from hintloop import SystemState
+from hintloop.permissions.actions import Action
+from hintloop.permissions.setup import configure
+from hintloop.workspace import Workspace
+from hintloop.workspace.worker import wildcards
+
+
+class Pretend(Workspace):
+    """Answers the policy's questions with no worker, so that verdicts need no real sandbox."""
+
+    shell_name = "bash"
+    confined = False
+
+    def request(self, op, /, **body):
+        from os.path import realpath
+
+        if op == "paths.resolve":
+            return {"paths": list(map(realpath, body["paths"]))}
+        return wildcards.expand(None, **body)
+
+
+class Judge:
+    def __init__(self, root, mode="auto", confined=False, **options):
+        self.state = SystemState(root)
+        self.setup = configure(self.state, permission_mode=mode, sandbox="off", **options)
+        self.state.workspace = Pretend(self.state.workspace.launch)
+        self.state.workspace.confined = confined
+
+    def __call__(self, tool, kind, target="", read_only=False, unsandboxed=False):
+        action = Action(kind, target, unsandboxed)
+        return self.state.policy.judge(tool, action, read_only, self.state)
+
+    def command(self, text, unsandboxed=False):
+        return self("Bash", "command", text, unsandboxed=unsandboxed)
+
+    def read(self, path):
+        return self("Read", "read", self.state.resolve(str(path)), read_only=True)
+
+    def edit(self, path):
+        return self("Edit", "edit", self.state.resolve(str(path)))
+
+
+@pytest.fixture
+def judge(project):
+    """Makes a judge for `project`, from a mode and the agent's permission arguments."""
+    return lambda *args, **options: Judge(project, *args, **options)

@@ -1,0 +1,106 @@
+import json
+
+import pytest
+
+from hintloop import ConfigError
+from hintloop.config.projects import record_path
+from hintloop.config.settings import is_trusted, load_settings, needs_trust, trust
+
+
+@pytest.fixture
+def theirs(project):
+    (project / ".hintloop").mkdir()
+    return project / ".hintloop/settings.json"
+
+
+def test_both_files_merge(home, project, theirs):
+    mine = {"deny": ["A"], "sandbox": "on", "hooks": {"a": 1}, "check": "x"}
+    (home / "settings.json").write_text(json.dumps(mine))
+    other = {"permissions": {"deny": "B"}, "sandbox": {"network": True}, "hooks": {"b": 2}}
+    theirs.write_text(json.dumps(other | {"check": "y"}))
+    settings = load_settings(project, trusted=True)
+    assert (settings.notices, settings.values) == (
+        [],
+        {
+            "deny": ["A", "B"],
+            "sandbox.mode": "on",
+            "sandbox.network": True,
+            "hooks": {"a": 1, "b": 2},
+            "check": "y",
+        },
+    )
+
+
+def test_an_untrusted_project_can_only_deny(judge, project, theirs):
+    wishes = {"allow": ["Bash"], "permission_mode": "bypass", "extra_directories": [".."]}
+    theirs.write_text(json.dumps(wishes | {"deny": ["Read(a)"], "check": "x"}))
+    (theirs.parent / "tools.json").touch()
+    assert needs_trust(project) == [*wishes, "check", "tools.json"]
+    j = judge(None)
+    assert j.setup.settings.values == {"deny": ["Read(a)"]}
+    assert [v.decision for v in (j.command("make"), j.read("a"))] == ["ask", "deny"]
+    assert "not trusted" in j.setup.notices[0]
+
+    trust(project)
+    j = judge(None)
+    assert (j.state.permission_mode, j.setup.folders[1]) == ("bypass", str(project.parent))
+    assert judge("plan").state.permission_mode == "plan"
+    assert judge(None, load_settings=False).setup.settings.values == {}
+
+
+def test_trust_is_for_one_folder_and_can_be_withdrawn(project):
+    (project.parent / "link").symlink_to(project)
+    trust(project.parent / "link")
+    assert is_trusted(project) and not is_trusted(project / "clone")
+    trust(project, False)
+    assert not is_trusted(project)
+    record_path(project).write_text('{"trusted": tr')
+    assert not is_trusted(project) and list(project.iterdir()) == []
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_file_as_windows_saves_it(home, project, encoding):
+    (home / "settings.json").write_bytes('{\r\n"deny": ["Read(é)"]\r\n}'.encode(encoding))
+    assert load_settings(project).get("deny") == ["Read(é)"]
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (b'{\n"deny": [],\n// note\n}', "line 3"),
+        (b"[]", "one JSON object"),
+        (b'{"deny": ["\xe9"]}', "UTF-8"),
+        (b'{"deny": ["A"], "deny": []}', "twice"),
+        (b'{"sandbox": "yes"}', "sandbox.mode must be"),
+        (b'{"sandbox": {"network": "false"}}', "true, false"),
+        (b" " * 2_000_000, "1 MB"),
+    ],
+    ids=lambda value: str(value)[:20],
+)
+def test_a_broken_file_names_its_fault(project, theirs, content, cause):
+    theirs.write_bytes(content)
+    with pytest.raises(ConfigError, match=cause):
+        load_settings(project, trusted=True)
+    assert cause in load_settings(project).notices[0]
+
+
+def test_slips_are_reported(judge, home):
+    slips = {"Deny": ["A"], "allow": [1, "B"], "extra_directories": ["gone"], "sandbox": {"x": 1}}
+    (home / "settings.json").write_text(json.dumps(slips))
+    notices = judge().setup.notices
+    for notice, word in zip(notices, ["'deny'?", "Skipped 1", "sandbox.x", "gone"], strict=True):
+        assert word in notice
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"extra_directories": ["missing"]},
+        {"secrets": {"A": None}},
+        {"secrets": ["A"]},
+        {"env": {"A=": ""}},
+    ],
+)
+def test_bad_arguments_are_refused(judge, options):
+    with pytest.raises(ConfigError):
+        judge(**options)
