@@ -7,7 +7,15 @@ from dataclasses import dataclass
 from pathlib import PurePosixPath
 
 from hintloop.hints.check_programs import MENTION, is_test_script, runs_check
-from hintloop.permissions.shell_syntax import Command, Compound, Script, parse, walk, words_of
+from hintloop.permissions.shell_syntax import (
+    Command,
+    Compound,
+    Pipeline,
+    Script,
+    parse,
+    walk,
+    words_of,
+)
 
 _LONGEST = 10_000  # characters of a command that is worth parsing
 _FILTERS = {"head", "tail", "grep", "cat", "wc"}
@@ -90,36 +98,54 @@ def _decisive(script: Script, options: set[str]) -> Iterator[Command]:
     chain: list[Command] = []  # those of the list of && and || that is being read
     before = ";"
     for position, pipeline in enumerate(script, 1):
-        first = pipeline.stages[0]
-        argv = first.argv if isinstance(first, Command) else []
-        if before == "||" and argv in (["exit"], ["exit", "1"], ["false"]):
-            if argv[0] == "exit" and pipeline.then == ";":
-                yield from chain
-        elif argv and argv[0] in _ENDS_THE_SHELL:
+        argv = _lone_argv(pipeline)
+        if before == "||" and argv in (["exit"], ["exit", "1"]):
+            yield from chain if pipeline.then == ";" else ()
+        elif any(isinstance(s, Command) and _ends_the_shell(s) for s in walk((pipeline,))):
             return
         elif before == "||":
             chain = []
-        elif not pipeline.negated:
-            for stage in pipeline.stages if "pipefail" in options else pipeline.stages[-1:]:
-                if isinstance(stage, Command):
-                    chain.append(stage)
-                elif stage.kind in ("subshell", "group"):
-                    # Bash ignores `set -e` inside a condition, so only pipefail is handed down.
-                    chain += _decisive(stage.body, options - {"errexit"})
+        else:
+            chain += _deciding_stages(pipeline, options)
+        alone = before == pipeline.then == ";"
         if argv[:1] == ["set"]:
-            options = _set_options(options, argv[1:], certain=before == ";")
-        if pipeline.then in (";", "&"):
-            stops = "errexit" in options and before == ";"
-            if pipeline.then == ";" and (stops or position == len(script)):
-                yield from chain
-            chain = []
+            certain = before == ";" and all(p.then != "&" for p in script)
+            options = _set_options(options, argv[1:], certain=certain)
+        simple = all(isinstance(stage, Command) for stage in pipeline.stages)
+        stops_on_failure = "errexit" in options and alone and simple
+        if stops_on_failure or (pipeline.then == ";" and position == len(script)):
+            yield from chain
         before = ";" if pipeline.then == "&" else pipeline.then
+        chain = [] if before == ";" else chain
+
+
+def _deciding_stages(pipeline: Pipeline, options: set[str]) -> Iterator[Command]:
+    if pipeline.negated:
+        return
+    for stage in pipeline.stages if "pipefail" in options else pipeline.stages[-1:]:
+        if isinstance(stage, Command):
+            yield stage
+        elif stage.kind in ("subshell", "group"):
+            # Bash ignores `set -e` in a group that is part of a list, so it is not relied on.
+            yield from _decisive(stage.body, (options - {"errexit"}) | {"nested"})
+
+
+def _lone_argv(pipeline: Pipeline) -> list[str]:
+    first, *rest = pipeline.stages
+    return first.argv if isinstance(first, Command) and not rest else []
+
+
+def _ends_the_shell(command: Command) -> bool:
+    return bool(_ENDS_THE_SHELL.intersection(command.argv[:1]))
 
 
 def _set_options(options: set[str], arguments: list[str], *, certain: bool) -> set[str]:
     if any(word.startswith("+") for word in arguments):
-        return set()
-    if certain and any(re.fullmatch(r"-[a-z]*e[a-z]*|errexit", word) for word in arguments):
+        return options & {"nested"}
+    if not certain:
+        return options
+    errexit = any(re.fullmatch(r"-[a-z]*e[a-z]*|errexit", word) for word in arguments)
+    if errexit and "nested" not in options:
         options = options | {"errexit"}
     return options | {"pipefail"} if "pipefail" in arguments else options
 

@@ -44,13 +44,19 @@ _OPTIONS = {
 }
 _PACKAGE_MANAGERS = {"npm", "pnpm", "yarn", "bun"}
 _TASK_RUNNERS = {"make", "ninja", "just", "rake", "mvn", "mvnw", "gradle", "gradlew"}
-_TASK = re.compile(r"(.*:)?(tests?|check|lint|type-?check|build|compile|verify|all)([:_-].*)?")
+_TASK = re.compile(
+    r"([\w:-]*:)?(tests?|check|lint|type-?check|build|compile|verify|all)([:_-][\w:-]*)?"
+)
 _TEST_SCRIPT = re.compile(r"(test_\w+|\w+_test|tests?|run_?tests)\.(py|sh)")
 _PYTHON = re.compile(r"(python|pypy)[\d.]*")
 _WRAPPERS = (
     *((name, "run") for name in ("uv", "poetry", "pipenv", "pdm", "hatch")),
     *((name, "exec") for name in ("npm", "pnpm", "yarn", "bundle")),
     *((name,) for name in ("uvx", "npx", "bunx", "time", "env")),
+)
+_LAUNCHER_OPTIONS = {"--with", "--extra", "--group", "--python", "--directory", "--source", "-k"}
+_LAUNCHER_FLAG = re.compile(
+    r"--|-[mqy]|--(frozen|locked|offline|quiet|dev|yes|branch|no-(sync|install)|all-[a-z]+)"
 )
 _CHECKS_NOTHING = {
     *("--help", "-h", "--version", "-version", "--collect-only", "--co", "--fixtures", "--markers"),
@@ -132,9 +138,14 @@ def _unwrap(argv: Sequence[str]) -> list[str]:
 
 
 def _past_options(words: list[str]) -> list[str]:
-    takes_value = ("--with", "--extra", "--group", "--python", "--source", "-k", "-s")
+    """An unknown option may take the next word as its value, so nothing after it is known."""
     while words and (words[0].startswith("-") or re.fullmatch(r"\w+=.*", words[0])):
-        words = words[2:] if words[0] in takes_value else words[1:]
+        if words[0] in _LAUNCHER_OPTIONS:
+            words = words[2:]
+        elif "=" in words[0] or _LAUNCHER_FLAG.fullmatch(words[0]):
+            words = words[1:]
+        else:
+            return []
     return words
 
 

@@ -99,7 +99,7 @@ class HintEngine:
         self._ledger.commands = commands
 
     def tell(self, text: str) -> None:
-        """Adds a note to the next hint that is sent, once."""
+        """Adds a note to the next hint that is sent, once. It is logged, so mask it first."""
         self._notes.append(text)
 
     def note_check(self, command: str, passed: bool) -> None:
@@ -164,7 +164,7 @@ class HintEngine:
             findings = await _within(_LINT_SECONDS, lint, "the linter", state)
         if survey:
             self._jobs_running = any(j.status == "running" for j in (survey.jobs or {}).values())
-        extra = await asyncio.gather(*(source.ask(state, caller) for source in self._sources))
+        extra = await asyncio.gather(*[source.ask(state, caller) for source in self._sources])
         return self._compose(state, survey, findings or [], extra)
 
     def draft(self, state: "SystemState") -> Hint:

@@ -19,16 +19,17 @@ class Ledger:
         self.commands: Collection[str] = ()  # configured, so they count whatever they run
         self.verified: bool | None = None
         self.last_check = ""
-        self.unchecked: dict[str, None] = {}  # paths, the latest last
+        self.unchecked: list[str] = []  # paths, the latest first
         self.revision = 0  # counts changes
         self._jobs: dict[str, tuple[str, CheckCommand, int]] = {}
 
     def note_change(self, paths: Iterable[str]) -> None:
         self.verified, self.revision = None, self.revision + 1
-        self.unchecked = dict.fromkeys([*self.unchecked, *paths][-_KEPT_PATHS:])
+        latest_first = dict.fromkeys([*reversed([*paths]), *self.unchecked])
+        self.unchecked = list(latest_first)[:_KEPT_PATHS]
 
     def note_check(self, command: str, passed: bool) -> None:
-        self.verified, self.last_check, self.unchecked = passed, command[:_KEPT_COMMAND], {}
+        self.verified, self.last_check, self.unchecked = passed, command[:_KEPT_COMMAND], []
 
     def note_command(self, command: str, result: Json, *, changed: bool) -> CheckCommand | None:
         """Call it after `note_change` for the files that the command itself changed."""
@@ -48,7 +49,7 @@ class Ledger:
 
     def _judge(self, command: str, check: CheckCommand, result: Json) -> None:
         code, output = result.get("exit_code"), str(result.get("output", ""))
-        ran = "output" in result and code not in _DID_NOT_START  # a denied call has no output
+        ran = result.get("timed_out") or code not in (None, *_DID_NOT_START)
         passed = code == 0 and "error" not in result
         empty = _NO_TESTS.search(output[-300:]) or (check.script and not output.strip())
         if check.conclusive and ran and not (passed and empty):
@@ -64,6 +65,6 @@ class Ledger:
 
     def restore(self, saved: Json) -> None:
         self.verified, self.last_check = saved.get("verified"), saved.get("check", "")
-        self.unchecked = dict.fromkeys(saved.get("unchecked", ()))
+        self.unchecked = list(saved.get("unchecked", ()))
         self.revision = saved.get("revision", 0)
         self._jobs.clear()

@@ -9,7 +9,9 @@ _ROUNDS = 3  # of one call or a short cycle, with nothing between
 _LONGEST_CYCLE = 4
 _REPEATS, _REPEAT_WINDOW = 5, 10
 _FAILURES, _FAILURES_TO_STOP = 4, 16
-_IDLE_TURNS, _IDLE_TURNS_TO_STOP = 8, 12
+_IDLE_TURNS = 8  # with nothing new in them
+# Models do break out after a dozen rounds, so a cycle gets as long as it can be given.
+_CYCLE_TURNS_TO_STOP, _FEWEST_IDLE_TURNS_TO_STOP = 20, 12
 _WARNINGS_TO_STOP = 3
 
 
@@ -81,7 +83,8 @@ class LoopDetector:
     @property
     def stuck(self) -> str | None:
         """What repeated, once it has outlasted its warnings."""
-        long_idle = self._idle_turns + 1 >= _IDLE_TURNS_TO_STOP
+        allowed = max(_FEWEST_IDLE_TURNS_TO_STOP, _CYCLE_TURNS_TO_STOP - len(self._repeated))
+        long_idle = self._idle_turns + 1 >= allowed
         if long_idle and self._come_round and self._ignored >= _WARNINGS_TO_STOP:
             return self.warning
         return self._hopeless if self._warned_turns >= _WARNINGS_TO_STOP else None

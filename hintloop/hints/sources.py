@@ -12,7 +12,8 @@ if TYPE_CHECKING:
 _REMINDER_TURNS = 10
 _MOST_TODOS = 50
 _MOST_JOBS = 10
-_LOW_SHARES = (0.9, 0.75)  # of context or money used; each is told once
+# Shares used, each told once. The context's first comes before compaction would.
+_CONTEXT_SHARES, _COST_SHARES = (0.9, 0.6), (0.9, 0.75)
 _MARKS = {"completed": "x", "in_progress": ">"}
 _SECRET_NAME = re.compile(
     r"KEY|TOKEN|SECRET|PASS|PWD|PW$|CRED|AUTH|PRIVATE|COOKIE|SESSION|SIGN|SALT|DSN|(^|_)(PAT|PIN)$",
@@ -79,6 +80,8 @@ def todos(state: "SystemState", page: Page) -> None:
 def variables(state: "SystemState", page: Page) -> None:
     values = dict(state.shell.variables)
     changed, gone = page.changes("variables", values)
+    removed = (name.removeprefix("env ") for name in state.shell.removed if name.startswith("env "))
+    unset, _ = page.changes("unset", dict.fromkeys(removed))
 
     def shown(name: str) -> str:
         # Only a value that the model typed is certain to be no news to it.
@@ -88,10 +91,12 @@ def variables(state: "SystemState", page: Page) -> None:
             f"{name}={value}" if known and not _SECRET_NAME.search(name) else name, 99
         )
 
-    if now_set := [name for name in changed if values[name] is not None]:
-        page.say(f"env set: {listing(map(shown, now_set))}")
-    if unset := [*gone, *(name for name in changed if values[name] is None)]:
+    if changed:
+        page.say(f"env set: {listing(map(shown, changed))}")
+    if unset:
         page.say(f"env unset: {listing(page.quote(name, 99) for name in unset)}")
+    if gone := [name for name in gone if name not in unset]:
+        page.say(f"env as at the start: {listing(page.quote(name, 99) for name in gone)}")
 
 
 def jobs(state: "SystemState", page: Page) -> None:
@@ -115,7 +120,7 @@ def checks(state: "SystemState", page: Page) -> None:
         outcome = "passed" if ledger.verified else "FAILED"
         line = f"check {outcome}: {page.quote(ledger.last_check, 60)}"
     elif ledger.unchecked:
-        line = f"unchecked changes: {_paths(state, page, list(ledger.unchecked)[::-1], 4)}"
+        line = f"unchecked changes: {_paths(state, page, ledger.unchecked, 4)}"
     else:
         return
     news = page.is_news("checks", (line, ledger.revision))
@@ -126,11 +131,11 @@ def checks(state: "SystemState", page: Page) -> None:
 
 def budget(state: "SystemState", page: Page) -> None:
     used = state.budget
-    if share := _low(used.context_tokens, used.context_window):
+    if share := _low(used.context_tokens, used.context_window, _CONTEXT_SHARES):
         line = f"context: over {share:.0%} full. Keep reads and output small."
         page.say_if_news("context", line, "budget")
     payer = (state.parent or state).budget
-    if (share := _low(payer.cost, payer.max_cost)) and page.is_news("cost", share):
+    if (share := _low(payer.cost, payer.max_cost, _COST_SHARES)) and page.is_news("cost", share):
         spent = f"${payer.cost:.4g} of ${payer.max_cost:g}"
         page.say(f"cost: {spent} spent. Finish what matters most.", "budget")
 
@@ -150,8 +155,8 @@ def _iterations_left(state: "SystemState") -> int | None:
     return used.max_iterations and used.max_iterations - used.iteration + 1
 
 
-def _low(used: float, limit: float | None) -> float | None:
-    return next((share for share in _LOW_SHARES if limit and used >= share * limit), None)
+def _low(used: float, limit: float | None, shares: tuple[float, ...]) -> float | None:
+    return next((share for share in shares if limit and used >= share * limit), None)
 
 
 def _paths(state: "SystemState", page: Page, paths: list[str], most: int = 8) -> str:

@@ -31,6 +31,9 @@ def as_step(
     output, code = str(result.get("output", "")), result.get("exit_code")
     silent = "exit_code" in result and not output.strip()  # as when grep finds nothing
     failed = "error" in result or bool(code and not silent)
+    if saved_as := result.get("output_file"):  # a new name each time
+        output = output.replace(str(saved_as), "")
+        result = {**result, "output": output, "output_file": ""}
     if "exit_code" in result and (failed or check):
         result = {"exit_code": code, "output": _NOISE.sub("", output[-_COMPARED:])}
     call = hash((tool, _canonical({k: v for k, v in params.items() if k != "description"})))

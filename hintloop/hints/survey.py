@@ -2,17 +2,16 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
-from itertools import islice
 from typing import TYPE_CHECKING
 
 from hintloop.messages import Json
 
 if TYPE_CHECKING:
     from hintloop.system_state import SystemState
-    from hintloop.workspace.shell import JobStatus
+    from hintloop.workspace.jobs import JobStatus
 
 _HOST_PATHS = "/@hintloop/"  # memory and skills, which no worker has
-_BATCH = 24  # files
+_BATCH = 16  # a hint looks at this many of the latest files, and as many others in turn
 
 
 @dataclass(frozen=True)
@@ -71,9 +70,7 @@ class Surveyor:
         older = len(read) - _BATCH
         if self.look_at_all or older <= _BATCH:
             return read
-        start = self._position % older
         paths = list(read)
-        in_turn = islice(paths[start:older] + paths[:_BATCH], _BATCH)
-        return {
-            path: read[path] for path in (*paths[older:], *in_turn, *read.keys() & self.touched)
-        }
+        in_turn = (paths[(self._position + n) % older] for n in range(_BATCH))
+        touched = (path for path in list(self.touched) if path in read)
+        return {path: read[path] for path in (*paths[older:], *in_turn, *touched)}
