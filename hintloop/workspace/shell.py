@@ -12,6 +12,8 @@ from hintloop.messages import Json
 from hintloop.workspace.client import Workspace
 from hintloop.workspace.jobs import Jobs, JobStatus, join_output
 
+__all__ = ["JobStatus", "Outcome", "Shell"]
+
 _MASK = "[hidden:"
 
 
@@ -29,8 +31,6 @@ class Outcome:
 
 
 class Shell:
-    name = "bash"
-
     def __init__(self, directory: str, jobs: Jobs | None = None) -> None:
         self.directory = directory
         self.variables: dict[str, str] = {}  # exported by commands

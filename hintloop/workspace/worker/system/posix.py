@@ -126,6 +126,8 @@ def _from_proc() -> Iterator[_Process]:
     worker = os.getpid()
     with suppress(FileNotFoundError):
         for name in filter(str.isdigit, os.listdir("/proc")):
+            if not _group(int(name)):
+                continue  # a kernel thread, of which a large machine has thousands
             fields = _read(f"/proc/{name}/stat").rpartition(b")")[2].split(None, 3)
             if fields and fields[0] != b"Z":
                 parent = int(fields[1])  # any other process is found through its parent
