@@ -133,7 +133,7 @@ class SystemState:
         """A JSON-safe copy of all that a resumed conversation needs."""
         return {
             "shell": to_json(self.shell.snapshot(), self.secrets.hide),
-            "hints": self.hints.snapshot(),
+            "hints": to_json(self.hints.snapshot(), self.secrets.hide),
             "subfolders": list(self.subfolders.told),
             "todos": list(self.todos),
             "tool_calls": dict(self.tool_calls),

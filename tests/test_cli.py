@@ -1,0 +1,158 @@
+import json
+import os
+import shlex
+import signal
+import subprocess
+import sys
+
+import pytest
+from support import sent
+
+from hintloop.cli import main
+from hintloop.testing import Call, Fail, Stall
+
+WRITE = Call("Write", {"file_path": "a.txt", "content": "x"})
+
+
+@pytest.fixture
+def flags(server, project, monkeypatch):
+    monkeypatch.setenv("ANTHROPIC_API_KEY", server.api_key)
+    return ["--base-url", server.url, "--model", "claude-sonnet-5", "--project-dir", str(project)]
+
+
+@pytest.fixture
+def cli(flags, capfd, monkeypatch, tmp_path):
+    """Runs the command in this process, and gives its exit code, stdout and stderr."""
+
+    def run(*arguments, stdin=b"", bare=False):
+        (tmp_path / "stdin").write_bytes(stdin)
+        with (tmp_path / "stdin").open() as file:
+            monkeypatch.setattr(sys, "stdin", file)
+            code = main([*arguments, *([] if bare else flags)])
+        return code, *capfd.readouterr()
+
+    return run
+
+
+def test_text_output_is_the_answer_alone(cli, server):
+    server.add(WRITE, "Wrote it: é")
+    assert cli("-p", "Go")[:2] == (0, "Wrote it: é\n")
+
+
+def test_json_output(cli, server):
+    server.add(WRITE, "Wrote it.")
+    result = json.loads(cli("-p", "Go", "--output-format", "json")[1])
+    assert (result["status"], result["text"]) == ("completed", "Wrote it.")
+    assert result["files_changed"] == ["a.txt"] and result["usage"]["output_tokens"] > 0
+
+
+def test_jsonl_output(cli, server):
+    server.add(WRITE, "Wrote it.")
+    events = [
+        json.loads(line) for line in cli("-p", "Go", "--output-format", "jsonl")[1].splitlines()
+    ]
+    assert (events[0]["type"], events[-1]) == (
+        "user_message",
+        {"type": "done", "text": "Wrote it."},
+    )
+
+
+@pytest.mark.parametrize("arguments", [["-p"], ["-p", "-"], ["-p", "Explain this"]])
+def test_piped_input(cli, server, arguments):
+    server.add("Ok.")
+    assert cli(*arguments, stdin="\ufeffa piped café".encode())[0] == 0
+    assert "a piped café" in sent(server) and "\ufeff" not in sent(server)
+    assert ("Explain this" in sent(server)) == ("Explain this" in arguments)
+
+
+@pytest.mark.parametrize(
+    ("stdin", "cause"),
+    [(b" \n", "no prompt"), ("é".encode("utf-16"), "UTF-8"), (b"x" * 11_000_000, "10 MB")],
+    ids=["blank", "utf-16", "huge"],
+)
+def test_bad_input_is_named(cli, stdin, cause):
+    code, out, err = cli("-p", stdin=stdin)
+    assert (code, out) == (2, "") and cause in err
+
+
+def test_a_denial_names_a_flag_that_works(cli, server, project):
+    server.add(*[Call("Bash", {"command": "mkdir made # \x1b[2J"}), "Tried."] * 2)
+    code, out, err = cli("-p", "Go", "--permission-mode", "ask")
+    assert (code, out) == (0, "Tried.\n") and "\x1b" not in err
+    assert not (project / "made").exists()
+    offered = shlex.split(err.partition("To allow it, use ")[2].partition(" or --permission")[0])
+    cli("-p", "Go", "--permission-mode", "ask", *offered)
+    assert (project / "made").exists()
+
+
+@pytest.mark.parametrize(
+    ("steps", "arguments", "code", "said"),
+    [
+        ([Fail(401)], [], 1, "ANTHROPIC_API_KEY"),
+        ([WRITE], ["--max-iterations", "1"], 3, "--max-iterations"),
+        ([WRITE], ["--max-cost", "0.000001"], 3, "limit"),
+        (["Done."] * 4, ["--check", "false"], 1, "check"),
+        ([], ["--provider", "nobody"], 2, "Unknown provider"),
+        ([], ["--continue"], 2, "no conversation"),
+        ([], ["--resume", "missing"], 1, "no conversation"),
+    ],
+)
+def test_exit_codes(cli, server, steps, arguments, code, said):
+    server.add(*steps)
+    got, _, err = cli("-p", "Go", *arguments)
+    assert got == code and said in err and "Traceback" not in err
+
+
+def test_no_key_names_the_variables(cli, monkeypatch):
+    monkeypatch.delenv("ANTHROPIC_API_KEY")
+    code, out, err = cli("-p", "Go")
+    assert (code, out) == (2, "") and "ANTHROPIC_API_KEY" in err
+
+
+@pytest.mark.parametrize("bad", [["--max-iterations", "0"], ["--max-cost", "nan"], ["--odd"]])
+def test_bad_flags(cli, bad):
+    with pytest.raises(SystemExit, match="2"):
+        cli("-p", "Go", *bad)
+
+
+def test_continue_list_export_and_delete(cli, server, project):
+    server.add("Hello, Ada.", "Ada.")
+    first = json.loads(cli("-p", "I am Ada", "--output-format", "json")[1])["conversation_id"]
+    cli("-p", "Who am I?", "--continue")
+    assert "I am Ada" in sent(server)
+    listing = cli("conversations", "--project-dir", str(project), bare=True)[1]
+    assert listing.startswith(first) and listing.endswith("I am Ada\n")
+    assert "Who am I?" in cli("conversations", "--export", first, bare=True)[1]
+    assert cli("conversations", "--delete", first, bare=True)[0] == 0
+    assert cli("conversations", "--all", bare=True)[1] == ""
+
+
+def test_list_tools_needs_no_key(cli, monkeypatch):
+    monkeypatch.delenv("ANTHROPIC_API_KEY")
+    code, out, _ = cli("--list-tools")
+    assert code == 0 and len(out.splitlines()) == 16 and out.startswith("Read ")
+
+
+def test_the_demo_mends_a_test_and_says_that_it_is_scripted(cli):
+    code, out, _ = cli("demo", bare=True)
+    assert code == 0 and "scripted" in out.splitlines()[0]
+    assert out.index("FAILED") < out.index("\n    OK")
+
+
+def test_refactor(cli, server):
+    server.add(WRITE, "Wrote it.")
+    assert cli("refactor", "Go", "--check", "cat a.txt")[:2] == (
+        0,
+        "Wrote it.\n\nChanged: a.txt\nChecks: passed\n",
+    )
+
+
+@pytest.mark.skipif(os.name == "nt", reason="needs POSIX signals")
+def test_ctrl_c_exits_130_with_whole_output(flags, server):
+    server.add(Stall("Half"))
+    command = [sys.executable, "-m", "hintloop", "-p", "Go", "--output-format", "jsonl", *flags]
+    with subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE) as process:
+        next(line for line in process.stdout if b"text_delta" in line)
+        process.send_signal(signal.SIGINT)
+        assert json.loads(process.stdout.read()) == {"type": "cancelled"}
+    assert process.returncode == 130
