@@ -67,9 +67,10 @@ def test_any_edit_is_made_or_explained_and_guesses_only_whitespace():
     assert made > 200
 
 
-@pytest.mark.parametrize("most_pairs", [0, 10, 100_000])
-def test_a_diff_turns_the_old_text_into_the_new(most_pairs, monkeypatch):
-    monkeypatch.setattr(diffs, "_MOST_PAIRS", most_pairs)
+@pytest.mark.parametrize("steps", [0, 100, 100_000])
+def test_a_diff_turns_the_old_text_into_the_new(steps, monkeypatch):
+    monkeypatch.setattr(diffs, "_MOST_STEPS", steps)
+    monkeypatch.setattr(diffs, "_MOST_STEPS_BETWEEN_ANCHORS", steps)
     random = Random(3)
     for _ in range(200):
         old = [f"{random.randrange(25)}\n" for _ in range(random.randrange(40))]

@@ -22,6 +22,7 @@ def test_lines_are_numbered_and_shown_as_they_are(read):
         assert read("grüße\r\n".encode(codec)).text == "1\tgrüße"
     assert read("界\n" * 3000, offset=3000).text == "3000\t界"
     assert read(b"caf\xe9").text.startswith("1\tcaf\ufffd\n[\ufffd stands for a byte")
+    assert "Only CR separates" in read("a\rb\r").data["note"]
     assert read("").text == "[The file is empty.]"
 
 

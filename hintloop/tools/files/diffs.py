@@ -7,7 +7,9 @@ from dataclasses import dataclass
 from difflib import Match, SequenceMatcher
 from io import StringIO
 
-_MOST_PAIRS = 100_000  # of lines that difflib, which is quadratic, is given to compare
+# difflib is cubic on repetitive text, so it gets only what it can finish in this many steps.
+_MOST_STEPS = 5_000_000
+_MOST_STEPS_BETWEEN_ANCHORS = 50_000
 
 Run = tuple[int, int, int]  # equal lines: where they start on each side, and how many
 
@@ -42,7 +44,7 @@ def _equal_runs(old: Sequence[str], new: Sequence[str], *, anchor: bool) -> Iter
     runs: list[Run] = []
     if len(a) == len(b):
         runs = [(i, i, 1) for i, line in enumerate(a) if line == b[i]]
-    if len(a) * len(b) <= _MOST_PAIRS:
+    if _steps(a, b) <= (_MOST_STEPS if anchor else _MOST_STEPS_BETWEEN_ANCHORS):
         found = SequenceMatcher(None, a, b, autojunk=False).get_matching_blocks()
         runs = max(runs, [(i, j, size) for i, j, size in found], key=_matched)
     elif anchor:
@@ -50,6 +52,11 @@ def _equal_runs(old: Sequence[str], new: Sequence[str], *, anchor: bool) -> Iter
     yield 0, 0, head
     yield from ((head + i, head + j, size) for i, j, size in runs)
     yield len(old) - tail, len(new) - tail, tail
+
+
+def _steps(a: Sequence[str], b: Sequence[str]) -> int:
+    in_b = Counter(b)
+    return sum(1 + in_b[line] for line in a) * min(len(a), len(b))
 
 
 def _matched(runs: list[Run]) -> int:

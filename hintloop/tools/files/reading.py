@@ -61,6 +61,8 @@ class Reader:
         page = pager.page(file["lines"], file["total"])
         if UNDECODED.search(page.content):
             notes += (f"{STAND_IN} stands for a byte that is not UTF-8. Edit around those.",)
+        if page.total == 1 and "\r" in page.content:
+            notes += ("Only CR separates its lines, so it counts as one. In an edit, write \\r.",)
         return self._paged("text", page, notes)
 
     def _binary(self, head: bytes, size: int) -> ToolResult:

@@ -48,9 +48,9 @@ def replace(
         spans, new, loosely = [view.real(loose.start, loose.end)], loose.new, True
 
     def fitted(start: int, end: int) -> str:
-        if "\n" not in new or not view.differs:
+        if "\n" not in new:
             return new
-        return with_ends_of(text[start:end], new, end_near(text, end))
+        return with_ends_of(text[start:end], new, view.only_end or end_near(text, end))
 
     return Replaced(_splice(text, spans, fitted), len(spans), loosely)
 
@@ -61,7 +61,8 @@ class _PlainView:
     def __init__(self, text: str) -> None:
         self.text = plain(text)
         self._shortened = [m.start() - n for n, m in enumerate(re.finditer("\r\n", text))]
-        self.differs = bool(self._shortened)
+        # None where ends are mixed.
+        self.only_end = {text.count("\n"): "\r\n", 0: "\n"}.get(len(self._shortened))
 
     def real(self, start: int, end: int) -> Span:
         return start + bisect_left(self._shortened, start), end + bisect_left(self._shortened, end)
