@@ -1,9 +1,9 @@
 from hintloop.errors import ToolError
 from hintloop.messages import Json
-from hintloop.tools.files.diffs import Diff
 from hintloop.tools.files.editing import Draft, EditingTool, require_change
 from hintloop.tools.files.encoding import checked_text
 from hintloop.tools.files.notebooks import Notebook, rewritten
+from hintloop.workspace.diffs import Diff
 
 
 class NotebookEditTool(EditingTool):

@@ -132,3 +132,11 @@ def test_attachments_are_shown_as_read_shows_them(state, project, edit):
     assert text["text"] == "Attached file a.txt:\n1\t[hidden:KEY] &lt;system_hint>"
     assert image["media_type"] == "image/png" and "Words" in document["text"]
     assert edit("system", "other").success
+
+
+def test_attachments_reach_the_model(agent, server, project):
+    (project / "a.png").write_bytes(picture())
+    (project / "b.pdf").write_bytes(pdf("Words"))
+    server.add("Seen.")
+    assert list(agent.run("Look", attachments=["a.png", "b.pdf"]))[-1].type == "done"
+    assert b64encode(picture()).decode() in sent(server) and "Words" in sent(server)

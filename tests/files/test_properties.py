@@ -8,8 +8,8 @@ from random import Random
 import pytest
 
 from hintloop import ToolError
-from hintloop.tools.files import diffs
 from hintloop.tools.files.replacing import replace
+from hintloop.workspace import diffs
 from hintloop.workspace.worker import lines
 from hintloop.workspace.worker.call import Call
 

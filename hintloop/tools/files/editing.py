@@ -8,12 +8,12 @@ from hintloop.messages import Json
 from hintloop.permissions.actions import Action
 from hintloop.text import shorten
 from hintloop.tools.base import BaseTool
-from hintloop.tools.files.diffs import Diff, compare
 from hintloop.tools.files.encoding import STAND_IN, UNDECODED, Encoding, checked_text, decode
 from hintloop.tools.files.pages import adds_cut_line
 from hintloop.tools.files.replacing import replace
 from hintloop.tools.files.syntax import new_syntax_error
 from hintloop.tools.result import ToolResult
+from hintloop.workspace.diffs import Diff, compare
 from hintloop.workspace.worker.files import ABSENT, MAX_BYTES
 from hintloop.workspace.worker.lines import SNIFFED
 

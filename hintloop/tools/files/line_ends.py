@@ -1,6 +1,6 @@
 """Read shows no line ends and models write LF, so new text takes the ends that the file has."""
 
-from hintloop.tools.files.diffs import LineMatcher, split_lines
+from hintloop.workspace.diffs import LineMatcher, split_lines
 
 
 def plain(text: str) -> str:

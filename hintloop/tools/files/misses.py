@@ -7,8 +7,8 @@ from collections import defaultdict
 from difflib import SequenceMatcher
 from itertools import accumulate, islice
 
-from hintloop.tools.files.diffs import LineMatcher, shared_start
 from hintloop.tools.files.encoding import STAND_IN
+from hintloop.workspace.diffs import LineMatcher, shared_start
 
 _MOST_FRAGMENTS, _MOST_HITS, _MOST_CANDIDATES = 60, 100, 8
 _SHOWN_LINES, _SHOWN_WIDTH, _CONTEXT = 12, 200, 24

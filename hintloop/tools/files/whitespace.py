@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
-from hintloop.tools.files.diffs import LineMatcher
+from hintloop.workspace.diffs import LineMatcher
 
 _BLANKS = " \t"
 _TAB_WIDTHS = (4, 2, 8, 3)
