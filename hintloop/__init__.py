@@ -1,10 +1,10 @@
 """A coding agent that streams typed events. Start with `CodingAgent`."""
 
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
 
 __version__ = "0.1.0"
 
+TYPE_CHECKING = False  # importing typing would be most of the cost of importing this
 if TYPE_CHECKING:
     from hintloop.agent import CodingAgent as CodingAgent
     from hintloop.checkpoints import UndoReport as UndoReport
@@ -62,7 +62,7 @@ _MODULES = {
 if not TYPE_CHECKING:
     __all__ = list(_MODULES)
 
-    def __getattr__(name: str) -> Any:
+    def __getattr__(name: str) -> object:
         if name not in _MODULES:
             raise AttributeError(f"module 'hintloop' has no attribute {name!r}")
         return getattr(import_module(f"hintloop.{_MODULES[name]}"), name)
