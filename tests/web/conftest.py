@@ -5,13 +5,13 @@ import pytest
 
 @pytest.fixture(autouse=True)
 def lookups(monkeypatch):
-    """The names looked up. Those under .test are this machine, and nothing else can be reached."""
+    """The names looked up. Made-up ones are this machine, and nothing else can be reached."""
     names, real = [], socket.getaddrinfo
 
     def getaddrinfo(host, *arguments, **options):
         name = host.decode() if isinstance(host, bytes) else host
         names.append(name)
-        if name.endswith(".test") or name in ("localhost", "127.0.0.1"):
+        if name.endswith((".test", ".example")) or name in ("localhost", "127.0.0.1"):
             return real("127.0.0.1", *arguments, **options)
         raise socket.gaierror("not known")
 

@@ -125,6 +125,24 @@ def test_a_private_address_needs_a_rule(fetch, site, rules):
     assert "deny rule" in fetch(named(url, "wiki.test")).error
 
 
+def test_a_rule_for_a_public_name_opens_no_private_address(fetch, site, rules):
+    url = named(site.serve("/", "Inside"), "docs.example")
+    rules.clear()
+    rules["docs.example"] = "allow"
+    assert "WebFetch(domain:127.0.0.1)" in fetch(url).error
+    rules["127.0.0.1"] = "allow"
+    assert fetch(url).success
+
+
+@pytest.mark.parametrize(
+    ("rule", "opens"), [("WebFetch", False), ("WebFetch(domain:localhost)", True)]
+)
+def test_the_rule_must_name_the_host(call, state, site, rule, opens):
+    state.permission_mode = "bypass"
+    state.policy.remember([rule])
+    assert call("WebFetch", url=named(site.serve("/", "Inside"), "localhost")).success == opens
+
+
 def test_each_redirect_is_checked(fetch, site, rules):
     inside = named(site.serve("/inside", "Inside"), "two.test")
     start = named(site.serve("/", status=302, location=inside), "one.test")

@@ -13,6 +13,7 @@ from hintloop.text import one_line
 _NO_SCHEME = re.compile(r"[\w.-]+(:\d+)?([/?#].*)?")
 _THIS_MACHINE = re.compile(r"(localhost|127\.0\.0\.1)([:/]|$)")
 _HOST = re.compile(rb"[\w-]{1,63}(\.[\w-]{1,63})*\.?|[0-9a-fA-F.]*:[0-9a-fA-F:.]+")
+_PRIVATE_NAME = re.compile(r"[^.]+|.+\.(localhost|local|internal|lan|test|home\.arpa)")
 _NAT64 = ip_network("64:ff9b::/96")
 _GLOBAL_UNICAST = ip_network("2000::/3")
 # Older Pythons call the first global. The second is Azure's service for its own machines.
@@ -44,6 +45,11 @@ def is_public(address: str) -> bool:
             return ip in _GLOBAL_UNICAST and ip.is_global
         ip = inner
     return ip.is_global and not ip.is_multicast and not any(ip in net for net in _ALSO_PRIVATE)
+
+
+def is_private_name(host: str) -> bool:
+    """Whether nobody on the internet can own this name."""
+    return bool(_PRIVATE_NAME.fullmatch(host.removesuffix(".")))
 
 
 async def resolve(url: httpx2.URL) -> list[str]:

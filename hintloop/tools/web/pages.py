@@ -81,15 +81,18 @@ def _denied(url: httpx2.URL) -> ToolError:
 
 
 async def _checked_addresses(url: httpx2.URL, state: SystemState) -> list[str]:
-    ips = await addresses.resolve(url)
+    ips, host = await addresses.resolve(url), url.raw_host.decode()
+    # The owner of a public name can point it anywhere, so allowing it opens no private address.
+    by_name = addresses.is_private_name(host)
     for ip in ips:
         rule = _rule(state, url.copy_with(host=ip))
         if rule == "deny":
             raise _denied(url)
-        if not addresses.is_public(ip) and "allow" not in (rule, _rule(state, url)):
+        allowed = rule == "allow" or (by_name and _rule(state, url) == "allow")
+        if not allowed and not addresses.is_public(ip):
             raise ToolError(
-                f"{url.host} is a private or loopback address, so it was not fetched. "
-                f"The user can allow it with the rule WebFetch(domain:{url.raw_host.decode()})."
+                f"{host} is a private or loopback address, so it was not fetched. "
+                f"The user can allow it with the rule WebFetch(domain:{host if by_name else ip})."
             )
     return ips
 
