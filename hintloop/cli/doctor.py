@@ -1,0 +1,196 @@
+"""`hintloop doctor`: what is set and installed, and on request whether the model works."""
+
+import json
+import platform
+import re
+import shutil
+from argparse import ArgumentParser, Namespace
+from collections.abc import Iterator, Mapping
+from importlib import metadata
+from pathlib import Path
+
+from hintloop import __version__
+from hintloop.cli.arguments import add_agent_flags, agent_options
+from hintloop.cli.doctor_call import try_call
+from hintloop.cli.output import ExitCode, write
+from hintloop.config.paths import home
+from hintloop.config.secrets import Secrets
+from hintloop.config.services import KEY_VARIABLES
+from hintloop.config.settings import is_trusted, load_settings
+from hintloop.config.variables import NAMES, Variables, load_variables
+from hintloop.errors import ConfigError
+from hintloop.permissions.setup import configure
+from hintloop.providers.models import Models
+from hintloop.system_state import SystemState, project_root
+from hintloop.text import one_line, printable
+from hintloop.workspace.sandbox import probe
+
+_FLAGS = {
+    "PROVIDER": "provider",
+    "DEFAULT_MODEL": "model",
+    "SMALL_MODEL": "small_model",
+    "REASONING_EFFORT": "effort",
+    "MAX_ITERATIONS": "max_iterations",
+}
+_PERMISSION_OPTIONS = ("permission_mode", "allow", "deny", "sandbox", "extra_directories")
+_URL_SECRETS = re.compile(r"(?<=://)[^/\s]+(?=@)|(?<=\?)[^\s'\"]+")
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("--call", action="store_true", help="make one tiny request with a tool")
+    add_agent_flags(parser)
+
+
+class _Report:
+    """Prints as it goes, in a form that is safe to paste into a bug report."""
+
+    def __init__(self) -> None:
+        self.secrets = Secrets()
+        self.faults = 0
+
+    def section(self, title: str) -> None:
+        write(f"\n{title}")
+
+    def row(self, label: str, text: object) -> None:
+        shown = printable(self.secrets.hide(str(text)))
+        shown = re.sub(r"\w+://\S+", lambda url: _URL_SECRETS.sub("***", url[0]), shown)
+        write(f"  {printable(label):<22} " + shown.replace("\n", "\n" + " " * 25))
+
+    def fault(self, text: object) -> None:
+        self.faults += 1
+        self.row("PROBLEM", text)
+
+
+def main(args: Namespace) -> int:
+    root, report = project_root(args.project_dir), _Report()
+    trusted = args.trust or is_trusted(root)
+    write(f"hintloop {__version__}, Python {platform.python_version()}, {platform.platform()}")
+    report.row("Home", home())
+    report.row("Project", f"{root} ({'trusted' if trusted else 'not trusted'})")
+    variables = _show_variables(report, args, root, trusted)
+    _show_settings(report, args, root, trusted)
+    _show_installed(report)
+    if variables and (models := _show_models(report, args, variables)):
+        if not args.call:
+            report.row("Test call", "not made; add --call")
+        elif fault := try_call(models, report.row):
+            report.fault(fault)
+    write(f"\nProblems: {report.faults or 'none'}")
+    return ExitCode.ERROR if report.faults else ExitCode.DONE
+
+
+def _show_variables(
+    report: _Report, args: Namespace, root: Path, trusted: bool
+) -> Variables | None:
+    report.section("Variables")
+    try:
+        variables = load_variables(root, trusted=trusted)
+    except ConfigError as error:
+        report.fault(error)
+        return None
+    for name, value in variables.keys:
+        report.secrets.add_key(name, value)
+    unset = []
+    for name in NAMES:
+        if flagged := getattr(args, _FLAGS.get(name, ""), None):
+            report.row(name, f"{flagged} (from --{_FLAGS[name].replace('_', '-')})")
+        elif value := variables.get(name) or "":
+            shown = _masked(value) if name in KEY_VARIABLES else value
+            report.row(name, f"{shown} (from {variables.origins[name]})")
+        elif not name.endswith(("_API_KEY", "_BASE_URL")):
+            unset.append(name)
+    report.row("Not set", ", ".join(unset) or "none")
+    # A stale key in the environment, hiding the new one in a file, is the classic puzzle.
+    for name in {
+        name for name, value in variables.keys if variables.get(name) not in (None, value)
+    }:
+        report.row("Note", f"{name} has another value in a .env, which loses to this one.")
+    for notice in variables.notices:
+        report.row("Note", notice)
+    return variables
+
+
+def _masked(key: str) -> str:
+    return f"****{key[-4:]}" if len(key) >= 20 else "****"
+
+
+def _show_settings(report: _Report, args: Namespace, root: Path, trusted: bool) -> None:
+    report.section("Settings")
+    state = SystemState(root)
+    try:
+        own = load_settings(home()).values
+        flags = {name: v for name, v in agent_options(args).items() if name in _PERMISSION_OPTIONS}
+        setup = configure(state, trust_project=trusted, **flags)
+    except ConfigError as error:
+        report.fault(error)
+        return
+    finally:
+        state.close()
+    ours, theirs = home() / "settings.json", root / ".hintloop" / "settings.json"
+    for key, value in setup.settings.values.items():
+        if value != []:
+            both = isinstance(value, list | dict) and key in own
+            origin = ours if own.get(key) == value else f"{ours} and {theirs}" if both else theirs
+            report.row(key, f"{_brief(value)} (from {origin})")
+    for key, value in flags.items():
+        report.row(key, f"{_brief(value)} (from the command line)")
+    report.row("Mode in force", state.permission_mode)
+    for notice in setup.notices:
+        report.row("Note", notice)
+
+
+def _brief(value: object) -> str:
+    """Of an object only the names, since those of servers and hooks can hold tokens."""
+    names = isinstance(value, Mapping) and f"entries: {', '.join(value)}"
+    return one_line(names or json.dumps(value, ensure_ascii=False), 300)
+
+
+def _show_installed(report: _Report) -> None:
+    report.section("Installed")
+    report.row("Sandbox", probe().description)
+    report.row("llama-server", shutil.which("llama-server") or "no; only --provider local needs it")
+    for extra, present in _extras():
+        report.row(f"Extra: {extra}", "yes" if present else f"no; pip install 'hintloop[{extra}]'")
+
+
+def _extras() -> Iterator[tuple[str, bool]]:
+    try:
+        requirements = metadata.requires("hintloop") or []
+    except metadata.PackageNotFoundError:  # run from a folder of sources
+        return
+    wanted: dict[str, list[str]] = {}
+    for requirement in requirements:
+        if match := re.match(r"([\w.-]+)[^;]*; *extra == .([\w-]+).$", requirement):
+            wanted.setdefault(match[2], []).append(match[1])
+    for extra, names in wanted.items():
+        yield extra, all(any(metadata.distributions(name=name)) for name in names)
+
+
+def _show_models(report: _Report, args: Namespace, variables: Variables) -> Models | None:
+    report.section("Model")
+    variables.values["HINTLOOP_MAX_RETRIES"] = "0"  # one call means one
+    try:
+        models = Models(
+            variables,
+            report.secrets,
+            args.provider,
+            args.model,
+            None,
+            args.base_url,
+            small_model=args.small_model,
+            fallback_models=args.fallback_model or (),
+            effort=args.effort,
+            context_window=args.context_window,
+        )
+    except ConfigError as error:
+        report.fault(error)
+        return None
+    choice = models.main.choice
+    assert choice  # only an embedder's own provider has none
+    report.row("Model", models.main.id)
+    report.row("Server", f"{choice.base_url or 'started by hintloop'} ({choice.wire} wire)")
+    if models.small is not models.main:
+        report.row("Small model", models.small.id)
+    for notice in models.notices:
+        report.row("Note", notice)
+    return models

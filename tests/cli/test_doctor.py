@@ -1,0 +1,120 @@
+import json
+from argparse import ArgumentParser
+
+import pytest
+
+from hintloop.cli import doctor
+from hintloop.testing import Call, Fail, Reply
+
+pytest_plugins = ["llama", "website"]
+
+KEY, OLD_KEY = "sk-ant-0123456789abcdefghij", "sk-ant-the-older-one-klmnopq"
+WRITE = Call("Write", {"file_path": "hello.txt", "content": "hi"})
+
+
+@pytest.fixture
+def examine(project, capsys):
+    """Gives the exit code, and the report with single spaces."""
+
+    def examine(*flags):
+        doctor.add_arguments(parser := ArgumentParser())
+        code = doctor.main(parser.parse_args(["--project-dir", str(project), *flags]))
+        return code, " ".join(capsys.readouterr().out.split())
+
+    return examine
+
+
+@pytest.fixture
+def flags(server, monkeypatch):
+    monkeypatch.setenv("ANTHROPIC_API_KEY", KEY)
+    return ["--base-url", server.url]
+
+
+def test_each_value_is_shown_with_its_origin(examine, flags, server, home, project):
+    (home / ".env").write_text(f"ANTHROPIC_API_KEY={OLD_KEY}\nMAX_TOKENS=900\n")
+    (project / ".env").write_text(f"MAX_ITERATIONS=7\nXAI_BASE_URL={server.url}\n")
+    (home / "settings.json").write_text('{"deny": ["Read(a)"], "allow": ["Edit(b)"]}')
+    (project / ".hintloop").mkdir()
+    (project / ".hintloop/settings.json").write_text('{"deny": ["Read(c)"], "check": "make"}')
+    code, report = examine(*flags, "--effort", "low", "--permission-mode", "plan")
+    assert (code, server.requests) == (0, [])
+    for line in (
+        "ANTHROPIC_API_KEY ****ghij (from the environment)",
+        "ANTHROPIC_API_KEY has another value in a .env",
+        f"MAX_TOKENS 900 (from {home}/.env)",
+        f"MAX_ITERATIONS 7 (from {project}/.env)",
+        "REASONING_EFFORT low (from --effort)",
+        "Ignored XAI_BASE_URL",
+        f'allow ["Edit(b)"] (from {home}/settings.json)',
+        f'"Read(c)"] (from {home}/settings.json and {project}/.hintloop/settings.json)',
+        "were ignored: check",
+        "Mode in force plan",
+        "Sandbox ",
+        "Extra: websearch ",
+    ):
+        assert line in report
+    assert f'check "make" (from {project}/.hintloop' in examine(*flags, "--trust")[1]
+
+
+def test_the_report_is_safe_to_paste(examine, flags, server, home, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "short-key")
+    monkeypatch.setenv("SEARXNG_URL", "http://me:hunter2@127.0.0.1:1/?token=hunter3")
+    monkeypatch.setenv("DEFAULT_MODEL", "claude-\x1b[2J")
+    (home / "settings.json").write_text('{"servers": {"db": {"token": "hunter4"}}}')
+    server.add(Fail(401, f"Bad key {KEY}"))
+    code, report = examine(*flags, "--call")
+    assert (code, "Check ANTHROPIC_API_KEY" in report) == (1, True)
+    assert [text for text in (KEY[:-4], "-key", "hunter", "\x1b") if text in report] == []
+
+
+def test_it_goes_on_after_a_problem(examine, home):
+    (home / "settings.json").write_text("{,}")
+    code, report = examine()
+    assert (code, report.endswith("Problems: 2")) == (1, True)
+    assert "not valid JSON at line 1" in report
+    assert "No API key" in report
+
+
+def test_a_good_call_is_one_request_and_runs_nothing(examine, flags, server, project):
+    server.add(WRITE)
+    code, report = examine(*flags, "--call")
+    assert (code, len(server.requests), list(project.iterdir())) == (0, 1, [])
+    assert "Test call answered in" in report
+
+
+@pytest.mark.parametrize(
+    ("step", "explanation"),
+    [
+        ("Sure, here it is.", "made no tool call. It said: 'Sure, here it is.'"),
+        (Call("Write", "{broken"), "was malformed"),
+        (Reply("Let me", stop="length"), "Raise MAX_TOKENS"),
+        (Fail(400, "gemma does not support tools"), "Choose a model that has tools"),
+        (Fail(500, "tools param requires --jinja flag"), "Start llama-server with --jinja"),
+    ],
+)
+def test_a_failure_is_explained(examine, flags, server, step, explanation):
+    server.add(step)
+    code, report = examine(*flags, "--call")
+    assert (code, len(server.requests)) == (1, 1)
+    assert explanation in report
+
+
+@pytest.mark.parametrize(("context", "code"), [(4096, 1), (32768, 0)])
+def test_ollamas_small_context_is_found(examine, site, context, code):
+    call = {"index": 0, "id": "a", "function": {"name": "Write", "arguments": WRITE.arguments}}
+    chunk = {"choices": [{"delta": {"tool_calls": [call]}, "finish_reason": "tool_calls"}]}
+    site.serve("/v1/chat/completions", f"data: {json.dumps(chunk)}\n\n", "text/event-stream")
+    loaded = {"models": [{"name": "coder:latest", "context_length": context}]}
+    site.serve("/api/ps", json.dumps(loaded))
+    url = f"{site.url}/v1"
+    result, report = examine(
+        "--provider", "ollama", "--model", "coder", "--base-url", url, "--call"
+    )
+    assert (result, "OLLAMA_CONTEXT_LENGTH" in report) == (code, bool(code))
+
+
+@pytest.mark.slow
+def test_against_llama_cpp(examine, llama_url):
+    code, report = examine("--base-url", f"{llama_url}/v1", "--model", "smol", "--call")
+    assert "PROBLEM A context of 4,096 tokens is too small" in report
+    assert code == 1
