@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import codecs
 import os
+from itertools import chain
 from operator import methodcaller
 
 TYPE_CHECKING = False
@@ -27,7 +28,7 @@ _CODECS = {
     codecs.BOM_UTF8: "utf-8-sig",
 }
 _MARKS = tuple(_CODECS)
-_end = methodcaller("end")
+_end, _span = methodcaller("end"), methodcaller("span")
 
 
 class Scanner:
@@ -53,12 +54,13 @@ class Scanner:
             os.close(file)
 
     def _count(self, block: bytes) -> int:
-        if not (expressions := self._plan.candidates(block)):
-            return 0
-        text, stop = self._text(block)
         if self._plan.multiline:
             spans = self._spans(block)
             return sum(1 for _ in spans) if self._counting else int(any(spans))
+        if not (expressions := self._plan.candidates(block := self._without_returns(block))):
+            return 0
+        start = block.rfind(b"\n", 0, min(len(block) - 1, *expressions.values())) + 1
+        text, stop = _text(block[start:])
         if not self._counting:
             for expression in expressions:
                 if expression.search(text, 0, stop):
@@ -83,7 +85,7 @@ class Scanner:
                 return None
             breaks = block.count(b"\n")
             if wanted[len(rows)] <= top + breaks:
-                text, stop = self._text(block)
+                text, stop = _text(block)
                 for number, line in enumerate(text[:stop].split("\n"), top):
                     if number == wanted[len(rows)]:
                         rows.append((number, number in columns, _cut(line, columns.get(number, 0))))
@@ -99,7 +101,7 @@ class Scanner:
         for block in self._read(path):
             text, number, at = "", top, 0
             for start, end in self._spans(block):
-                text = text or self._text(block)[0]
+                text = text or _text(self._without_returns(block))[0]
                 number, at = number + text.count("\n", at, start), start
                 columns.setdefault(number, start - text.rfind("\n", 0, start) - 1)
                 for below in range(min(most, text.count("\n", start, max(start, end - 1)))):
@@ -110,20 +112,16 @@ class Scanner:
         return columns
 
     def _spans(self, block: bytes) -> Iterator[tuple[int, int]]:
-        from heapq import merge
-
-        if expressions := self._plan.candidates(block):
-            text, stop = self._text(block)
+        if expressions := self._plan.candidates(block := self._without_returns(block)):
+            text, stop = _text(block)
             limit = len(text) if self._plan.multiline else stop
-            found = ((m.span() for m in e.finditer(text, 0, limit)) for e in expressions)
-            yield from (span for span in merge(*found) if span[0] <= stop)
+            found = [map(_span, e.finditer(text, 0, limit)) for e in expressions]
+            spans = found[0] if len(found) == 1 else sorted(chain(*found))
+            yield from (span for span in spans if span[0] <= stop)
 
-    def _text(self, block: bytes) -> tuple[str, int]:
-        """The block as text, and where its last line ends."""
-        if 13 in block and not self._plan.keeps_returns:
-            block = block.replace(b"\r\n", b"\n")
-        text = block.decode("utf-8", "replace")
-        return text, len(text) - (text[-1] == "\n")
+    def _without_returns(self, block: bytes) -> bytes:
+        keep = self._plan.keeps_returns or 13 not in block
+        return block if keep else block.replace(b"\r\n", b"\n")
 
     def _read(self, path: str) -> Iterator[bytes]:
         file = os.open(path, _OPEN)
@@ -155,6 +153,12 @@ def _chunks(file: int, data: bytes) -> Iterator[bytes]:
     while data:
         yield decoder.decode(data).encode() if decoder else data
         data = os.read(file, FIRST_BYTES)
+
+
+def _text(block: bytes) -> tuple[str, int]:
+    """The block as text, and where its last line ends."""
+    text = block.decode("utf-8", "replace")
+    return text, len(text) - (text[-1] == "\n")
 
 
 def _cut(line: str, column: int) -> str:

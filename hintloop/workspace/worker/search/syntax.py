@@ -34,7 +34,6 @@ _WORD_EDGES = {
     r"\K": "(?:)",
 }
 _WITHIN_A_LINE = {r"\s": r"[^\S\n]", r"\W": r"[^\w\n]", r"\D": r"[^\d\n]"}
-_MAY_HOLD_NEWLINE = re.compile(r"\\[sWDpPtx]|[\x00-\n]|\^")
 _MOST_REPEATS = 10_000  # `regex` writes a repeat out in memory
 _MOST_DEPTH = 50
 
@@ -43,12 +42,17 @@ class Node:
     """A literal character, a set of characters, an anchor or a group, with its repeat count."""
 
     def __init__(self, kind: str, source: str, fold: bool = False) -> None:
-        self.kind = kind  # char, set, group, look (around) or other
+        self.kind = kind  # char, set, group, look (around), anchor or reference
         self.source = source  # the character itself, a group's opening, or Python's syntax
         self.fold = fold  # whether case is ignored
         self.branches: list[list[Node]] = []
         self.low, self.lazy = 1, False
         self.high: int | None = 1
+
+    def repeated(self, count: int) -> Node:
+        node = Node(self.kind, self.source, self.fold)
+        node.branches, node.low, node.high = self.branches, count, count
+        return node
 
     @property
     def once(self) -> bool:
@@ -114,11 +118,11 @@ class Parser:
         fold = "i" in flags
         if found := self._take(_REFERENCE):
             self.rigid = True
-            return Node("other", found[0] if found[1] else f"(?P={found[2] or found[3]})", fold)
+            return Node("reference", found[0] if found[1] else f"(?P={found[2] or found[3]})", fold)
         if found := self._take(_GROUP):
             return self._group(found, flags, depth)
         if found := self._take(_ANCHOR):
-            return Node("other", self._anchor(found[0], flags))
+            return Node("anchor", self._anchor(found[0], flags))
         if self._skip("."):
             return Node("set", "(?s:.)" if self._multiline and "s" in flags else ".")
         if self._skip("["):
@@ -215,11 +219,18 @@ class Parser:
 
     def _within_line(self, source: str) -> str:
         """Keeps a set from matching a line break, so that a whole file can be searched at once."""
-        if self._multiline or not _MAY_HOLD_NEWLINE.search(source):
+        if self._multiline or not (_PROPERTY.search(source) or _fits_newline(source)):
             return source
         if source.startswith("[^"):
             return rf"[^\n{source[2:]}"
         return _WITHIN_A_LINE.get(source, rf"(?:(?!\n){source})")
+
+
+def _fits_newline(source: str) -> bool:
+    try:
+        return bool(re.match(source, "\n"))
+    except re.error as error:
+        raise ValueError(error.msg) from None
 
 
 def _changed(flags: set[str], change: str) -> set[str]:
@@ -257,7 +268,7 @@ def render(nodes: list[Node]) -> str:
         atom = re.escape(node.source) if node.kind == "char" else node.source
         if node.branches:
             atom += "|".join(map(render, node.branches)) + ")"
-        elif node.kind == "other":
+        elif node.kind in ("anchor", "reference"):
             atom = f"(?:{atom})"
         if not node.once:
             atom += f"{{{node.low},{'' if node.high is None else node.high}}}{'?' * node.lazy}"

@@ -1,0 +1,118 @@
+"""What a file's bytes must hold before a regular expression is worth running on it."""
+
+from __future__ import annotations
+
+from .syntax import Node, render
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any, Optional
+
+    # Bytes to find, and what the file's bytes first go through.
+    Needle = tuple[bytes, Optional[Callable[[bytes], bytes]]]
+
+RARE_ENOUGH = 20
+# About how many bits of surprise a character carries in source code. Any other has 7.
+_BITS = {" ": 1, **dict.fromkeys("etaoinsr", 3), **dict.fromkeys("lcdpum_.,()\"'=:", 4)}
+_BITS.update(dict.fromkeys("fhgby01-/*", 5))
+_MOST_NEEDLES = 3
+_LONG_SHAPE = 6
+
+
+def needles(nodes: list[Node], engine: Any, multiline: bool) -> list[Needle]:
+    found = [_literal(run) for run in sorted(runs(nodes), key=rarity, reverse=True)]
+    if not multiline and (best := best_rarity(nodes)) < RARE_ENOUGH:
+        window = max(_windows(nodes), key=len)
+        worthwhile = len(window) >= _LONG_SHAPE or (best < 8 and len(window) > 1)
+        if worthwhile and not all(map(_is_literal, window)):
+            return [*found[: best > 6], _shape(window, engine)]
+    return found[:_MOST_NEEDLES]
+
+
+def _is_literal(node: Node) -> bool:
+    char = node.source
+    if node.kind != "char" or not node.low or char in "\n\ufffd" or "\ud800" <= char <= "\udfff":
+        return False  # these may be other bytes in the file
+    return not node.fold or char.isascii() or char.lower() == char.upper()
+
+
+def runs(nodes: list[Node]) -> list[list[Node]]:
+    """The stretches of literal text that every match holds."""
+    found: list[list[Node]] = [[]]
+    for node in nodes:
+        if _is_literal(node):
+            found[-1].append(node)
+        if not _is_literal(node) or node.low != node.high:
+            found.append([])
+    return [run for run in found if run]
+
+
+def rarity(run: list[Node]) -> int:
+    return sum(_BITS.get(n.source.lower() if n.fold else n.source, 7) * n.low for n in run)
+
+
+def best_rarity(nodes: list[Node]) -> int:
+    return max(map(rarity, runs(nodes)), default=0)
+
+
+def _literal(run: list[Node]) -> Needle:
+    text = "".join(node.source * node.low for node in run).encode()
+    if any(node.fold for node in run) and text.lower() != text.upper():
+        return text.lower(), _lower
+    return text, None
+
+
+def _lower(data: bytes) -> bytes:
+    if not data.isascii():  # two letters outside ASCII have another case inside it
+        data = data.replace("\u017f".encode(), b"s").replace("\u212a".encode(), b"k")
+    return data.lower()
+
+
+def _windows(nodes: list[Node]) -> list[list[Node]]:
+    """Stretches of single characters that every match holds, with a line's edges as breaks."""
+    found: list[list[Node]] = [[]]
+    for node in nodes:
+        if node.kind in ("char", "set") and node.low:
+            found[-1] += [node] * node.low
+            if node.low != node.high:
+                found.append([node] * node.low)
+        elif node.kind == "anchor" and node.once:
+            if (node is nodes[0] and node.source == "^") or (
+                node is nodes[-1] and node.source == "$"
+            ):
+                found[-1].append(Node("char", "\n"))
+        else:
+            found.append([])
+    return found
+
+
+def _shape(window: list[Node], engine: Any) -> Needle:
+    """For `[A-Z]{2}\\d`, the needle AA0 in bytes where each capital is A and each digit is 0."""
+    members = {node: _members(node, engine) for node in set(window)}
+    classes: list[set[int]] = []
+    for codes in members.values():  # those that overlap become one
+        joined = codes.union(*(other for other in classes if other & codes))
+        classes = [other for other in classes if not other & codes] + [joined]
+    marks = {code: mark for mark, codes in enumerate(classes, 1) for code in codes}
+    needle = bytes(marks.get(min(members[node], default=0), 0) for node in window)
+    table = bytes(marks.get(code, 0) for code in range(256))
+    wide = any(max(codes, default=0) > 127 for codes in members.values())
+    # A character of several bytes moves what follows it, which matters unless all are alike.
+    blind = wide and len(classes) > 1
+
+    def view(data: bytes) -> bytes:
+        if blind and not data.isascii():
+            return needle
+        return b"".join((b"\n", data, b"\n")).translate(table)
+
+    return needle, view
+
+
+def _members(node: Node, engine: Any) -> set[int]:
+    """The bytes that a node's character may have."""
+    source = render([node.repeated(1)])
+    fits = engine.compile(source).match
+    codes = {code for code in range(128) if fits(chr(code))}
+    narrow = source.isascii() and not engine.search(r"\\[dDwWsSpP]|\^|\(\?|^\.", source)
+    return codes if narrow else codes | set(range(128, 256))
