@@ -1,0 +1,78 @@
+import subprocess
+
+import pytest
+from support import of_type, results
+
+from hintloop.permissions.approvals import Answer
+from hintloop.testing import Call
+from hintloop.workspace.sandbox import probe
+
+
+@pytest.fixture
+def user_home(tmp_path, monkeypatch):
+    folder = tmp_path.resolve() / "me"
+    folder.mkdir()
+    (folder / ".gitconfig").write_text("[user]\nname = A\nemail = a@example.org\n")
+    monkeypatch.setenv("HOME", str(folder))
+    monkeypatch.delenv("XDG_CONFIG_HOME", raising=False)
+    return folder
+
+
+class User:
+    """Drives a real agent one call at a time, and answers every question with `answer`."""
+
+    def __init__(self, make_agent, server, answer, options):
+        self.questions, self.events, self.answer, self._server = [], [], answer, server
+        self.agent = make_agent(**{"permission_mode": None, "approver": self._approve} | options)
+
+    def _approve(self, request):
+        self.questions.append(request)
+        return self.answer
+
+    def call(self, tool, **params):
+        self._server.add(Call(tool, params), "Done.")
+        events = list(self.agent.run("Go on"))
+        self.events += events
+        assert of_type(events, "done"), events[-1]
+        self.heard = str(self.agent.messages[-4:])
+        return results(events)[0]
+
+    def bash(self, command, **params):
+        return self.call("Bash", command=command, **params)
+
+    def succeeds(self, command, **params):
+        result = self.bash(command, **params)
+        assert result.get("exit_code") == 0, result
+        return result["output"]
+
+    def insists(self, command):
+        """As a model would: if the sandbox says that it blocked the command, asks to leave it."""
+        result = self.bash(command)
+        if result["exit_code"]:
+            assert "unsandboxed=true" in self.heard, result
+            self.succeeds(command, unsandboxed=True)
+
+
+@pytest.fixture
+def make_user(make_agent, server, user_home):
+    def make(allow_all=False, always=False, **options):
+        return User(make_agent, server, Answer(allow_all or always, always=always), options)
+
+    return make
+
+
+@pytest.fixture
+def sandboxed(make_user):
+    if probe().name != "bubblewrap":
+        pytest.skip(f"needs bubblewrap. {probe().description}")
+    return make_user
+
+
+@pytest.fixture
+def git(user_home):
+    def run(folder, *args):
+        ran = subprocess.run(["git", *args], cwd=folder, capture_output=True, text=True)
+        assert ran.returncode == 0, ran.stderr
+        return ran.stdout.strip()
+
+    return run

@@ -1,0 +1,92 @@
+import os
+
+import pytest
+
+
+@pytest.fixture
+def repository(git, project):
+    git(project, "init", "-q")
+    (project / "sub").mkdir()
+    (project / "sub/a").write_text("a")
+    git(project, "add", ".")
+    git(project, "commit", "-qm", "First")
+    return project
+
+
+@pytest.mark.parametrize("place", ["top", "subfolder", "worktree", "submodule"])
+def test_commits_work_and_config_and_hooks_stay(sandboxed, git, repository, place):
+    folder = {"top": repository, "subfolder": repository / "sub"}.get(place)
+    if place == "worktree":
+        git(repository, "worktree", "add", "-q", folder := repository.parent / "tree")
+    if place == "submodule":
+        options = ("-c", "protocol.file.allow=always")
+        git(repository, *options, "submodule", "add", "-q", repository, "module")
+        folder = repository / "module"
+    user = sandboxed(working_directory=folder)
+    user.succeeds("echo b > b && git add b && git checkout -qb topic && git commit -qm Second")
+    assert git(folder, "log", "-1", "--format=%s") == "Second"
+    user.succeeds(
+        "data=$(git rev-parse --git-common-dir); ! git config core.pager x"
+        ' && ! touch "$data/hooks/pre-commit" && ! mv "$data" moved'
+    )
+    assert git(folder, "status", "--porcelain", "--ignored") == ""
+    assert user.questions == []
+
+
+def test_config_stays_guarded_after_the_user_changes_it(sandboxed, git, repository):
+    user = sandboxed()
+    user.succeeds("true")
+    git(repository, "config", "user.name", "B")
+    assert user.succeeds("! git config user.name C 2>/dev/null && git config user.name") == "B\n"
+
+
+def test_a_git_file_cannot_open_another_repository(sandboxed, git, repository):
+    (other := repository.parent / "other").mkdir()
+    (other / ".git").write_text(f"gitdir: {repository}/.git\n")
+    assert sandboxed(working_directory=other).bash(f"touch {repository}/.git/x")["exit_code"] == 1
+
+
+def test_settings_that_a_command_creates_are_set_aside(sandboxed, project):
+    user = sandboxed(allow_all=True)
+    user.succeeds("mkdir .hintloop && echo {} > .hintloop/settings.json")
+    assert os.listdir(project) == [".hintloop.unapproved"] and "needs approval" in user.heard
+
+    user.call("Write", file_path=".hintloop/settings.json", content="{}")
+    assert len(user.questions) == 1
+    assert user.bash("echo x > .hintloop/settings.json || rm -r .hintloop")["exit_code"] == 1
+    assert (project / ".hintloop/settings.json").read_text() == "{}"
+
+
+def test_settings_that_the_user_creates_stay(sandboxed, project):
+    user = sandboxed()
+    user.succeeds("true")
+    (project / ".hintloop").mkdir()
+    user.succeeds("true")
+    assert os.listdir(project) == [".hintloop"]
+
+
+def test_a_new_repository_keeps_plain_config_only(sandboxed, git, project):
+    sandboxed().succeeds(
+        "git init -q && git config user.name B && git remote add origin ../remote"
+        " && git config core.fsmonitor ./x && touch .git/hooks/pre-commit"
+    )
+    config = git(project, "config", "--local", "--list")
+    assert "user.name=B" in config and "../remote" in config and "fsmonitor" not in config
+    assert not (project / ".git/hooks/pre-commit").exists()
+
+
+def test_an_ordinary_new_repository_is_left_alone(sandboxed, project):
+    sandboxed().succeeds("git init -qb main && git commit -q --allow-empty -m First")
+    assert list(project.rglob("*unapproved*")) == []
+
+
+def test_a_commit_does_not_delete_hidden_files(sandboxed, git, repository):
+    sandboxed(deny=["Read(sub/**)"]).bash("touch b; git add -A; git commit -qam Second")
+    assert "sub/a" in git(repository, "ls-tree", "-r", "HEAD")
+
+
+def test_removing_the_repository_asks_and_then_works(sandboxed, repository):
+    user = sandboxed(allow_all=True)
+    user.succeeds("rm -rf .git")
+    assert ["undo cannot" in question.reason for question in user.questions] == [True]
+    assert os.listdir(repository) == ["sub"]

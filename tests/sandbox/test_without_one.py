@@ -1,0 +1,56 @@
+import shutil
+
+import pytest
+from support import of_type
+
+from hintloop import ConfigError
+from hintloop.workspace.sandbox import probe, seatbelt
+from hintloop.workspace.sandbox.layout import Layout
+
+linux = pytest.mark.skipif("sys.platform != 'linux'", reason="needs Linux")
+
+
+@pytest.fixture(params=["missing", "forbidden"])
+def advice(request, tmp_path, monkeypatch):
+    (folder := tmp_path / "bin").mkdir()
+    for name in ("bash", "touch", "ls"):
+        (folder / name).symlink_to(shutil.which(name))
+    monkeypatch.setenv("PATH", str(folder))
+    if request.param == "missing":
+        return "apt install bubblewrap"
+    (folder / "bwrap").write_text("#!/bin/sh\necho 'bwrap: no uid map' >&2; exit 1\n")
+    (folder / "bwrap").chmod(0o755)
+    return "user namespaces"
+
+
+@linux
+def test_auto_asks_and_says_once_how_to_get_one(advice, make_user, project):
+    user = make_user(allow_all=True)
+    for command in ("ls", "touch a", "touch b"):
+        user.succeeds(command)
+    assert [question.summary for question in user.questions] == ["touch a", "touch b"]
+    assert [advice in notice.message for notice in of_type(user.events, "notice")] == [True]
+
+
+@linux
+def test_on_refuses_to_start(advice, make_user):
+    assert not probe().works
+    with pytest.raises(ConfigError, match=advice):
+        make_user(sandbox="on")
+
+
+def test_an_unknown_choice_is_refused(make_user):
+    with pytest.raises(ConfigError, match="'auto', 'on' or 'off'"):
+        make_user(sandbox="yes")
+
+
+def test_the_seatbelt_profile_orders_its_rules_and_holds_no_path():
+    project = '/w/a") (allow default'
+    layout = Layout((project, "/h/store/c"), (f"{project}/.git/config",), (), ("/h/store",), (), False)
+    _, _, profile, *parameters, _, _ = seatbelt.command("sandbox-exec", layout, ["worker"])
+    assert "allow default" not in profile and "remote ip" not in profile
+    for parameter in parameters:
+        name, path = parameter[2:].split("=", 1)
+        profile = profile.replace(f'(param "{name}")', path)
+    order = ["(subpath /h/store)", "(subpath /h/store/c)", f"write* (subpath {project}/.git/config"]
+    assert sorted(order, key=profile.index) == order
