@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from hintloop.system_state import SystemState
 
 _ALLOW = Verdict("allow")
+_GIT_TRANSFERS = [f"Bash(git {name}:*)" for name in ("push", "pull", "fetch")]
 _RESERVED, _MEMORY = "/@hintloop", "/@hintloop/memory"
 
 
@@ -155,8 +156,9 @@ class Policy:
         blocked = isinstance(workspace, SandboxedWorkspace) and workspace.take_network_offer()
         if blocked and not self.deny.network:
             reason += ' "Always" gives the sandbox the network in this project.'
-            rules = (NETWORK,)
-        else:
+            # The network alone would not do for these, since they need credentials too.
+            rules = (NETWORK, *(rule for rule in rules if rule in _GIT_TRANSFERS))
+        if rules != (NETWORK,):
             self._shown[rules] = list(unseen)
         notes = shell_state.changes(state, harmless_too=True)
         if state.current_directory != state.root:

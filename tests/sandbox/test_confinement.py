@@ -72,7 +72,9 @@ def test_nothing_gets_out(sandboxed, open_folder, port, who):
     assert sorted(os.listdir(open_folder / "work")) == ["link", "ok"]
     assert not os.listdir(open_folder / "work2") and not (open_folder / "a").exists()
     # The same commands do work outside, so it was the sandbox that stopped them.
-    control = subprocess.run(["bash", "-c", " && ".join(attempts)], cwd=open_folder / "work", **usual)
+    control = subprocess.run(
+        ["bash", "-c", " && ".join(attempts)], cwd=open_folder / "work", **usual
+    )
     assert control.returncode == 0
 
 
@@ -102,8 +104,9 @@ def test_credentials_and_the_store_are_hidden(sandboxed, user_home, home):
 def test_a_local_services_socket_is_out_of_reach(sandboxed, open_folder):
     path = str(open_folder / "service")
     code = f"import socket; socket.socket(socket.AF_UNIX).connect({path!r})"
+    user = sandboxed(allow_all=True)
+    user.succeeds(f"ls {open_folder}")
     with socket.create_server(path, family=socket.AF_UNIX):
-        user = sandboxed(allow_all=True)
         assert user.bash(f'{sys.executable} -S -c "{code}"')["exit_code"] == 1
         user.succeeds(f'{sys.executable} -S -c "{code}"', unsandboxed=True)
 
@@ -134,6 +137,19 @@ def test_tmp_is_private_and_shared_with_the_file_tools(sandboxed):
     user.call("Write", file_path=name, content="kept inside")
     assert user.succeeds(f"cat {name}") == "kept inside"
     assert not os.path.exists(name) and user.questions == []
+
+
+def test_an_entry_of_the_real_tmp_shows_once_it_is_named(sandboxed, open_folder, project):
+    (open_folder / "data").write_text("there")
+    (project / "script").write_text(f"cat {open_folder}/data")
+    user = sandboxed()
+    if user.bash("sh script")["exit_code"]:
+        assert "own /tmp" in user.heard
+    assert user.succeeds(f"sh script && ! touch {open_folder}/new 2>/dev/null") == "there"
+
+
+def test_a_block_is_explained_when_a_pipe_hides_the_failure(sandboxed):
+    assert "unsandboxed=true" in sandboxed().bash("touch ../x 2>&1 | tail -1")["note"]
 
 
 def test_an_approved_edit_outside_gets_through(sandboxed, project):

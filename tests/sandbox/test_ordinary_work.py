@@ -31,7 +31,6 @@ def index(tmp_path, monkeypatch):
             monkeypatch.delenv(name)
     monkeypatch.setenv("PIP_CONFIG_FILE", os.devnull)
     monkeypatch.setenv("UV_NO_CONFIG", "1")
-    monkeypatch.setenv("UV_HTTP_RETRIES", "0")
     monkeypatch.setenv("UV_PYTHON_DOWNLOADS", "never")
     (site := tmp_path / "site").mkdir()
     handler = partial(SimpleHTTPRequestHandler, directory=site)
@@ -68,7 +67,7 @@ def publish_tarball(site, name, url):
 def test_pip(sandboxed, index, project):
     user = sandboxed(always=True)
     user.succeeds(f"{sys.executable} -m venv .venv && . .venv/bin/activate")
-    install = f"pip install --disable-pip-version-check --retries 1 -i {index}/simple"
+    install = f"pip install --disable-pip-version-check -i {index}/simple"
     user.insists(f"{install} one")
     assert "WARNING" not in user.succeeds(f"{install} two && python -c 'import one, two'")
     assert len(user.questions) == 1
@@ -150,7 +149,8 @@ def test_a_dev_server(sandboxed, project):
 
 
 def test_a_test_suites_own_server_needs_no_question(sandboxed):
-    code = "import socket as s; a = s.create_server(('127.0.0.1', 0)); s.create_connection(a.getsockname())"
+    code = "from socket import *; a = create_server(('127.0.0.1', 0))"
+    code += "; create_connection(a.getsockname())"
     user = sandboxed()
     user.succeeds(f'{sys.executable} -S -c "{code}"')
     assert user.questions == []

@@ -27,7 +27,7 @@ def test_commits_work_and_config_and_hooks_stay(sandboxed, git, repository, plac
     assert git(folder, "log", "-1", "--format=%s") == "Second"
     user.succeeds(
         "data=$(git rev-parse --git-common-dir); ! git config core.pager x"
-        ' && ! touch "$data/hooks/pre-commit" && ! mv "$data" moved'
+        ' && ! touch "$data/hooks/pre-commit" && ! mv "$data" "$data.old"'
     )
     assert git(folder, "status", "--porcelain", "--ignored") == ""
     assert user.questions == []

@@ -46,7 +46,9 @@ def test_an_unknown_choice_is_refused(make_user):
 
 def test_the_seatbelt_profile_orders_its_rules_and_holds_no_path():
     project = '/w/a") (allow default'
-    layout = Layout((project, "/h/store/c"), (f"{project}/.git/config",), (), ("/h/store",), (), False)
+    layout = Layout(
+        (project, "/h/store/c"), (f"{project}/.git/config",), (), ("/h/store",), (), False
+    )
     _, _, profile, *parameters, _, _ = seatbelt.command("sandbox-exec", layout, ["worker"])
     assert "allow default" not in profile and "remote ip" not in profile
     for parameter in parameters:

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Sequence
 
 from hintloop.workspace.sandbox.layout import Layout
 
@@ -13,7 +14,15 @@ _NETWORK = re.compile(
     r"|\b(EAI_AGAIN|ENOTFOUND|ENETUNREACH|ECONNREFUSED)\b|listen EPERM",
     re.IGNORECASE,
 )
-_WRITE = re.compile(r"read-only file system|\bEROFS\b|resource busy", re.IGNORECASE)
+_WRITE = re.compile(
+    r"read-only file system|\bEROFS\b|resource busy|unable to create temporary|readonly database",
+    re.IGNORECASE,
+)
+_CERTAIN = re.compile(
+    r"Read-only file system|could not write config file|Network is unreachable|Could not resolve"
+    r"|failure in name resolution|Failed to establish a new connection|dns error|\bEAI_AGAIN\b"
+)
+_SHOWS_TEXT = re.compile(r"\s*(cat|grep|rg|head|tail|sed|git (log|show|diff|grep))\b")
 _REFUSED = re.compile(r"permission denied|not permitted|\bE(ACCES|PERM)\b", re.IGNORECASE)
 _LOGIN = re.compile(
     r"publickey|host key verification|could not read username|authentication failed"
@@ -26,10 +35,22 @@ _RETRY = "If that is needed, repeat the command with unsandboxed=true, which ask
 NETWORK = f"The sandbox has no network, and cannot reach servers outside it. {_RETRY}"
 
 
-def explain(output: str, layout: Layout) -> str | None:
+def is_hidden_failure(command: str, output: str) -> bool:
+    """For a command that succeeded: `| tail` hides a failure, and git shrugs at its config."""
+    chained = re.search(r"[|;\n]|\bgit\b", command) and not _SHOWS_TEXT.match(command)
+    return bool(chained and _CERTAIN.search(output[-2000:]))
+
+
+def explain(output: str, layout: Layout, unseen: Sequence[str] = ()) -> str | None:
+    """`unseen` are entries of the real /tmp that the output names and the command lacked."""
     output = output[-_TAIL:]
     if not layout.network and _NETWORK.search(output):
         return NETWORK
+    if unseen:
+        return (
+            f"The sandbox has its own /tmp. From now on it shows {unseen[0]} too, read-only. To "
+            "write there, repeat the command with unsandboxed=true, which asks the user."
+        )
     if _REFUSED.search(output) and any(os.path.basename(p) in output for p in layout.denied):
         return "The sandbox hides paths that a deny rule covers. Go on without them."
     if _WRITE.search(output):

@@ -25,6 +25,8 @@ _FOLDERS = {
     "GOCACHE": "go-build",
     "CCACHE_DIR": "ccache",
 }
+# With no network npm would retry for over a minute. pip names the cause only when it retries.
+_FAIL_FAST = {"npm_config_fetch_retries": "0", "PIP_RETRIES": "1", "UV_HTTP_RETRIES": "0"}
 _NPM_CREDENTIAL = re.compile(r"_auth|_password|\bkey\b|://[^/\s]*@", re.IGNORECASE)
 
 
@@ -38,10 +40,11 @@ def cache_folder(root: str, fallback: str) -> str:
     return os.path.realpath(folder)
 
 
-def environment(base: Mapping[str, str], cache: str, scratch: str) -> dict[str, str]:
+def environment(base: Mapping[str, str], cache: str, scratch: str, network: bool) -> dict[str, str]:
     ours = {name: os.path.join(cache, folder) for name, folder in _FOLDERS.items()}
     # A link cannot cross from one mount to another.
     ours |= {"TMPDIR": scratch, "UV_LINK_MODE": "copy", "HINTLOOP_SANDBOX": "1"}
+    ours |= {} if network else _FAIL_FAST
     if "npm_config_userconfig" not in map(str.lower, base) and (copy := _npm_settings(scratch)):
         ours["npm_config_userconfig"] = copy
     replaced = {name.lower() for name in ours}

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from hintloop.workspace.patterns import PathPatterns, within
 from hintloop.workspace.sandbox import repository, sensitive
 from hintloop.workspace.sandbox.finder import Finder
+from hintloop.workspace.sandbox.surroundings import SharedTmp, sockets, tmp_entry
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,8 @@ class Layout:
     private: tuple[str, ...]  # hidden
     denied: tuple[str, ...]  # hidden by a rule
     network: bool
+    shown: tuple[str, ...] = ()  # entries of the real /tmp
+    sockets: tuple[str, ...] = ()  # hidden
     # A mount holds on to one file, and is lost when that is replaced from outside.
     identities: tuple[tuple[str, int], ...] = ()
 
@@ -37,7 +40,7 @@ class Surveyor:
         self._unreadable = Finder(wishes.unreadable, wishes.folders)
         self._unwritable = Finder(wishes.unwritable, wishes.folders)
 
-    def survey(self, own_folders: Sequence[str], *, network: bool) -> Layout:
+    def survey(self, own_folders: Sequence[str], tmp: SharedTmp, *, network: bool) -> Layout:
         folders = self._wishes.folders
         data = [path for folder in folders for path in repository.data_folders(folder)]
         writable = tuple(dict.fromkeys([*folders, *self._wishes.writable, *data, *own_folders]))
@@ -48,9 +51,13 @@ class Surveyor:
             if path not in writable and os.access(path, os.F_OK)
         )
         frozen, denied = tuple(self._unwritable.find()), tuple(self._unreadable.find())
-        mounted = (*writable, *guarded, *frozen, *private, *denied)
+        tmp.show(path for path in writable if path != tmp_entry(path))
+        served = sockets(writable, tmp.shown)
+        mounted = (*writable, *guarded, *frozen, *private, *denied, *tmp.shown, *served)
         identities = tuple((path, identity(path)) for path in mounted)
-        return Layout(writable, guarded, frozen, private, denied, network, identities)
+        return Layout(
+            writable, guarded, frozen, private, denied, network, tmp.shown, served, identities
+        )
 
 
 def identity(path: str) -> int:

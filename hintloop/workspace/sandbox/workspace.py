@@ -16,6 +16,7 @@ from hintloop.workspace.launch import Launch
 from hintloop.workspace.patterns import within
 from hintloop.workspace.sandbox import blocks, bubblewrap, caches, seatbelt
 from hintloop.workspace.sandbox.layout import Layout, Surveyor, Wishes
+from hintloop.workspace.sandbox.surroundings import TMP, SharedTmp, tmp_entry
 from hintloop.workspace.sandbox.system import probe
 from hintloop.workspace.sandbox.tripwire import Tripwire
 from hintloop.workspace.worker import wildcards
@@ -90,6 +91,7 @@ class SandboxedWorkspace(Workspace):
         ticket = object()
         with self._lock:
             self._check_tripwire()
+            self._tmp.show_named(f"{body['command']} {body['state']['directory']}")
             worker = self._refreshed()
             self._tripwire = Tripwire(worker.layout, self._folders)
             self._running.add(ticket)
@@ -99,9 +101,18 @@ class SandboxedWorkspace(Workspace):
                 with self._lock:
                     self._jobs[reply["job"]] = worker
                     self._running.add(reply["job"])
+            elif reply.get("exit_code") == 0 and reply["output"]:
+                self._note_hidden_failure(str(body["command"]), reply["output"], worker.layout)
             return reply
         finally:
             self._ended(ticket)
+
+    def _note_hidden_failure(self, command: str, output: Json, layout: Layout) -> None:
+        text = output["head"] + output["tail"]
+        if blocks.is_hidden_failure(command, text) and (note := blocks.explain(text, layout)):
+            with self._lock:
+                self._notes.append(note)
+                self._network_blocked = note == blocks.NETWORK
 
     def _ask_job(self, op: str, job: str, body: Json) -> Json:
         reply = self._jobs.get(job, self._plain).request(op, None, **body)
@@ -144,7 +155,9 @@ class SandboxedWorkspace(Workspace):
     def _refreshed(self) -> "_Confined":
         attempts = 0
         while True:
-            layout = self._surveyor.survey([self.scratch, self._cache], network=self._network())
+            layout = self._surveyor.survey(
+                [self.scratch, self._cache], self._tmp, network=self._network()
+            )
             if self._current and self._current.alive and self._current.layout == layout:
                 return self._current
             worker = _Confined(self._confine(layout), layout)
@@ -162,16 +175,18 @@ class SandboxedWorkspace(Workspace):
 
     def _confine(self, layout: Layout) -> Launch:
         system, worker = probe(), self.launch.command
-        env = caches.environment(self.launch.env, self._cache, self.scratch)
+        env = caches.environment(self.launch.env, self._cache, self.scratch, layout.network)
         if system.name == "Seatbelt":
             return Launch(seatbelt.command(system.program, layout, worker), env)
-        needed = [*worker, sys.base_prefix, *os.pathsep.join(env.values()).split(os.pathsep)]
-        return Launch(bubblewrap.command(system.program, layout, worker, self._tmp, needed), env)
+        return Launch(bubblewrap.command(system.program, layout, worker, self._tmp.private), env)
 
     @cached_property
-    def _tmp(self) -> str:
+    def _tmp(self) -> SharedTmp:
         # Not inside scratch, where a command could swap it for a link before the next mount.
-        return self._own_folder()
+        tmp = SharedTmp(self._own_folder())
+        tmp.show([*self.launch.command, sys.base_prefix])
+        tmp.show_named(" ".join(self.launch.env.values()))
+        return tmp
 
     def real_paths(self, *paths: str) -> list[str]:
         # Answered here, since a confined command could tamper with a confined worker.
@@ -183,9 +198,9 @@ class SandboxedWorkspace(Workspace):
     def is_temporary(self, path: str) -> bool:
         if within(path, [self.scratch]):
             return True
-        entry = bubblewrap.tmp_entry(path)
+        entry = tmp_entry(path)
         private = bool(entry and not os.path.lexists(entry))
-        return private and self.confined and not within(bubblewrap.TMP, self._folders)
+        return private and self.confined and not within(TMP, self._folders)
 
     def take_notes(self) -> list[str]:
         with self._lock:
@@ -193,8 +208,11 @@ class SandboxedWorkspace(Workspace):
         return notes
 
     def explain_failure(self, output: str) -> str | None:
-        worker = self._current
-        note = blocks.explain(output, worker.layout) if worker and self.confined else None
+        if not ((worker := self._current) and self.confined):
+            return None
+        with self._lock:
+            unseen = self._tmp.show_named(output) if probe().name == "bubblewrap" else []
+        note = blocks.explain(output, worker.layout, unseen)
         self._network_blocked = note == blocks.NETWORK
         return note
 
