@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from hintloop.errors import HintloopError as HintloopError
     from hintloop.errors import ProviderError as ProviderError
     from hintloop.errors import ToolError as ToolError
+    from hintloop.hooks import HookCall as HookCall
+    from hintloop.hooks import HookResult as HookResult
     from hintloop.loop.result import RunResult as RunResult
     from hintloop.permissions.approvals import Answer as Answer
     from hintloop.providers.protocol import Provider as Provider
@@ -41,6 +43,8 @@ _MODULES = {
     "ConversationError": "errors",
     "ConversationInfo": "conversation.catalogue",
     "HintloopError": "errors",
+    "HookCall": "hooks",
+    "HookResult": "hooks",
     "Provider": "providers.protocol",
     "ProviderError": "errors",
     "RefactorResult": "refactoring",

@@ -10,19 +10,21 @@ from types import SimpleNamespace
 from typing import Any, Self
 
 from hintloop.checkpoints import UndoReport
-from hintloop.conversation import portable
+from hintloop.conversation import portable, size
 from hintloop.conversation.catalogue import export_conversation
 from hintloop.conversation.journal import Journal
 from hintloop.conversation.markdown import to_markdown
 from hintloop.conversation.store import Store
 from hintloop.errors import AgentBusy, ConfigError, ConversationError, HintloopError
-from hintloop.events import ApprovalRequest, Compaction, Error, Event, Usage
+from hintloop.events import ApprovalRequest, Compaction, Error, Event, Question, Usage
 from hintloop.hints.engine import HintSource
+from hintloop.hooks import Hook, Moment
 from hintloop.loop import recovery
 from hintloop.loop.assembly import assemble
 from hintloop.loop.driver import Driver, Task
+from hintloop.loop.output import OutputForm
 from hintloop.loop.session import Session
-from hintloop.loop.turns import TurnLoop
+from hintloop.loop.turns import Prompt, TurnLoop
 from hintloop.messages import Json
 from hintloop.permissions.actions import as_mode
 from hintloop.permissions.approvals import Answer, Approver
@@ -58,6 +60,7 @@ class CodingAgent:
         tools: Iterable[ToolSource | tuple[type[BaseTool], Json]] = (),
         builtin_tools: Collection[str] | None = None,
         hints: Iterable[HintSource] = (),
+        hooks: Mapping[Moment, Hook | Sequence[Hook]] | None = None,
         permission_mode: str | None = None,
         allow: Iterable[str] = (),
         deny: Iterable[str] = (),
@@ -107,12 +110,22 @@ class CodingAgent:
         """The whole conversation's, sub-agents and summaries included."""
         return self._session.conversation.usage
 
+    def context_usage(self) -> dict[str, int | None]:
+        """Estimated tokens by part. `total` starts from the provider's last count."""
+        now = self._session.conversation
+        system = size.text_tokens(now.system)
+        tools = size.prefix_tokens("", now.tools or self.tool_registry.get_schemas())
+        total = max(now.tokens, system + tools)
+        parts = {"system": system, "tools": tools, "messages": total - system - tools}
+        return {**parts, "total": total, "window": self._session.context_window}
+
     def run(
         self,
         prompt: str | None = None,
         max_iterations: int | None = None,
         *,
         attachments: Sequence[str | os.PathLike[str]] = (),
+        output_schema: Any = None,
     ) -> Run:
         """The events of the work on `prompt`. With no prompt, carries on where it stopped."""
         if prompt is not None:
@@ -122,7 +135,8 @@ class CodingAgent:
         limit = self._max_iterations if max_iterations is None else max_iterations
         if not isinstance(limit, int) or limit < 1:
             raise ConfigError(f"max_iterations must be a whole number above zero, not {limit!r}.")
-        return self._run(lambda turns: turns.run(prompt, attachments), limit)
+        form = None if output_schema is None else OutputForm(output_schema)
+        return self._run(lambda turns: turns.run(Prompt(prompt, attachments, form)), limit)
 
     def _run(self, task: Task, max_iterations: int) -> Run:
         def start(reader: asyncio.AbstractEventLoop | None) -> Driver:
@@ -160,11 +174,23 @@ class CodingAgent:
         _check_text(text, "steering text")
         self._session.steering.append(text)
 
+    def tell(self, text: str) -> None:
+        """Puts a note in the next hint. Unlike steering, it asks for nothing."""
+        self.system_state.hints.tell(text)
+
     def respond(
         self, id: str, allow: bool, reason: str | None = None, *, always: bool = False
     ) -> bool:
         """Answers an `approval_request`, from any thread. False if it no longer waits."""
         return self._session.approvals.respond(id, Answer(allow is True, reason, always))
+
+    def answer(self, id: str, text: str | None) -> bool:
+        """Answers a `question`, from any thread. None declines. False if it no longer waits."""
+        return self._session.approvals.answer(id, text)
+
+    @property
+    def pending_questions(self) -> list[Question]:
+        return [question for question, _ in list(self._session.approvals.questions.values())]
 
     @property
     def pending_approvals(self) -> list[ApprovalRequest]:
@@ -251,7 +277,7 @@ class CodingAgent:
             session.journal.write()
             session.journal.close()
             session.journal = Journal(self._store)
-            session.approvals.questions.clear()
+            session.approvals.asking.clear()
             session.state.restore({})
 
     async def areset(self) -> None:

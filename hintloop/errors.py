@@ -68,3 +68,15 @@ class Stuck(HintloopError):
     """The model kept repeating itself, in spite of warnings."""
 
     kind = "stuck"
+
+
+class BadOutput(HintloopError):
+    """The model's last reply never matched `output_schema`."""
+
+    kind = "output"
+
+
+class Blocked(HintloopError):
+    """A hook refused the prompt."""
+
+    kind = "blocked"

@@ -124,6 +124,17 @@ class ApprovalRequest(Event):
 
 
 @dataclass(frozen=True)
+class Question(Event):
+    """The AskUser tool wants an answer. Give it with `agent.answer(id, text)`."""
+
+    type: ClassVar[str] = "question"
+    id: str
+    call_id: str
+    question: str
+    choices: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
 class ToolExecutionStart(Event):
     """The tool starts when the consumer asks for the next event."""
 

@@ -127,3 +127,21 @@ class CancelToken:
 current_token: contextvars.ContextVar[CancelToken | None] = contextvars.ContextVar(
     "current_token", default=None
 )
+
+
+async def in_cancellable_thread(work: Callable[[], T]) -> T:
+    """Awaits our own blocking code. Cancelling fires its token, and waits briefly for its end."""
+    token = CancelToken()
+
+    def run() -> T:
+        current_token.set(token)
+        return work()
+
+    future = asyncio.wrap_future(start_thread(run))
+    try:
+        return await asyncio.shield(future)
+    except asyncio.CancelledError:
+        token.cancel()
+        await asyncio.wait([future], timeout=1)
+        future.cancel() or future.exception()  # nobody wants its outcome now
+        raise

@@ -6,7 +6,7 @@ import pytest
 from support import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-RUNNABLE = ("README", "embedding", "tools", "conversations", "checks")
+RUNNABLE = ("README", "embedding", "tools", "conversations", "checks", "hooks")
 
 
 @pytest.mark.parametrize("page", [p for p in PAGES if p.stem in RUNNABLE], ids=lambda p: p.stem)

@@ -12,7 +12,7 @@ LAYERS = [
     {"tool_registry", "tools"},
     {"system_state", "hints", "knowledge", "providers", "workspace", "permissions"}
     | {"conversation", "checkpoints"},
-    {"events", "messages", "config", "errors", "text", "runtime", "extras"},
+    {"events", "hooks", "messages", "config", "errors", "text", "runtime", "extras"},
 ]
 DEPTH = {name: depth for depth, layer in enumerate(LAYERS) for name in layer}
 

@@ -13,6 +13,7 @@ from hintloop.permissions.actions import MODES
 COMMANDS = {
     "conversations": "list, export or delete saved conversations",
     "demo": "watch a scripted model mend a failing test; needs no key",
+    "doctor": "show the settings and what is installed; --call also tries the model",
     "refactor": "make one change with no questions, and verify it",
 }
 
@@ -35,6 +36,7 @@ def main_parser() -> ArgumentParser:
         help="run one task and exit; piped input is added to it, or is the task if none is given",
     )
     parser.add_argument("--output-format", choices=("text", "json", "jsonl"), default="text")
+    parser.add_argument("--output-schema", metavar="FILE", help="a JSON Schema for the answer")
     parser.add_argument("--list-tools", action="store_true", help="list the tools and exit")
     parser.add_argument("--version", action="version", version=f"hintloop {__version__}")
     add_agent_flags(parser)

@@ -6,8 +6,9 @@ import signal
 from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
-from hintloop import CodingAgent, Run, ToolRegistry
+from hintloop import CodingAgent, ConfigError, Run, ToolRegistry
 from hintloop.cli.arguments import agent_options
 from hintloop.cli.output import ExitCode, exit_code, warn, write
 from hintloop.cli.stdin import read_prompt
@@ -21,9 +22,9 @@ _NOBODY = (
 
 
 def main(args: Namespace) -> int:
-    denied = []
+    denied, schema = [], _read_schema(args.output_schema) if args.output_schema else None
     with CodingAgent(**agent_options(args)) as agent:
-        run = agent.run(read_prompt(args.prompt), args.max_iterations)
+        run = agent.run(read_prompt(args.prompt), args.max_iterations, output_schema=schema)
         with run, cancel_on_signals(run):
             for event in run:
                 if args.output_format == "jsonl":
@@ -38,11 +39,23 @@ def main(args: Namespace) -> int:
         if args.output_format == "json":
             about = {"conversation_id": agent.conversation_id, "denied": denied}
             write(json.dumps(result.to_dict() | about))
+        elif args.output_format == "text" and schema is not None:
+            if result.status == "completed":
+                write(json.dumps(result.output))
         elif args.output_format == "text" and result.text and result.status != "error":
             write(result.text)
     return exit_code(
         result.status, result.error_kind, bool(args.check and result.verified is False)
     )
+
+
+def _read_schema(path: str) -> object:
+    try:
+        if isinstance(schema := json.loads(Path(path).read_bytes()), dict):
+            return schema
+    except (OSError, ValueError) as error:
+        raise ConfigError(f"Cannot use the output schema {path}: {error}") from None
+    raise ConfigError(f"The output schema {path} must be a JSON object.")
 
 
 def report(event: Event) -> None:

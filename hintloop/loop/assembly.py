@@ -13,6 +13,7 @@ from hintloop.conversation.store import FileStore
 from hintloop.errors import ConfigError
 from hintloop.knowledge.library import Knowledge
 from hintloop.loop import recovery
+from hintloop.loop.hook_runner import HookRunner
 from hintloop.loop.session import Session
 from hintloop.permissions.approvals import Approvals
 from hintloop.permissions.setup import configure
@@ -82,6 +83,7 @@ def _session(
         Checkpoints(state, setup.folders, save=given.save),
         instructions=given.system_prompt,
         check=check,
+        hooks=HookRunner(setup.settings.get("hooks"), given.hooks),
         notices=setup.notices,  # the policy adds to this list later
     )
     return session, variables

@@ -4,7 +4,7 @@ import asyncio
 import json
 import logging
 import secrets
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from hintloop.errors import ToolError
 from hintloop.events import ApprovalRequest
@@ -13,9 +13,9 @@ from hintloop.loop.context import RunContext
 from hintloop.loop.session import Session
 from hintloop.messages import CallBlock, Json
 from hintloop.permissions.actions import Action
-from hintloop.permissions.approvals import Answer, Question
+from hintloop.permissions.approvals import Answer, Asking
 from hintloop.runtime import in_thread
-from hintloop.text import to_json
+from hintloop.text import shorten, to_json
 from hintloop.tools.base import BaseTool
 
 logger = logging.getLogger(__name__)
@@ -29,16 +29,28 @@ class Job:
     tool: BaseTool
     params: Json
     read_only: bool
+    notes: list[str] = field(default_factory=list)  # from hooks, for the model
     effect: Action = _NO_EFFECT  # what checkpoints must watch; known once it is judged
 
 
-def validate(session: Session, call: CallBlock) -> Job:
+def validate(session: Session, call: CallBlock, params: Json) -> Job:
     """Blocks, and may run an embedder's code."""
     if fault := call.get("fault"):
         raise ToolError(fault)
-    tool, params = session.registry.get_tool(call["name"], session.state), to_json(call["input"])
+    tool, params = session.registry.get_tool(call["name"], session.state), to_json(params)
     tool.validate(params)
     return Job(call, tool, params, tool.is_read_only(params))
+
+
+async def hooked(session: Session, context: RunContext, job: Job) -> Job:
+    """The job as the hooks leave it. Input that they changed is validated again."""
+    params, notes = await session.hooks.before_tool(context, job.call["name"], job.params)
+    if params != job.params:
+        job = await in_thread(validate, session, job.call, params)
+        shown = shorten(session.state.secrets.hide(json.dumps(params, ensure_ascii=False)), 1_000)
+        notes = [f"A hook of the user's changed the input to {shown}", *notes]
+    job.notes = notes
+    return job
 
 
 def judge(session: Session, job: Job) -> ApprovalRequest | None:
@@ -81,15 +93,18 @@ async def approve(
 ) -> None:
     """Raises `ToolError` unless the user agrees. An answer given since the last run counts."""
     approvals, key = session.approvals, (context.parent_call_id, job.call["id"])
-    question = approvals.open(context.public(request)) if request else approvals.questions.get(key)
-    if question is None:
+    earlier = approvals.asking.get(key)
+    if request and earlier and earlier.request.input != context.public(request).input:
+        del approvals.asking[key]  # a hook has changed the input since it was shown
+    asking = approvals.open(context.public(request)) if request else approvals.asking.get(key)
+    if asking is None:
         return
-    if not question.answer.done():
-        await _ask(session, context, question)
-    answer = await asyncio.wrap_future(question.answer)
-    del approvals.questions[key]
+    if not asking.answer.done():
+        await _ask(session, context, asking)
+    answer = await asyncio.wrap_future(asking.answer)
+    del approvals.asking[key]
     if answer.allow and answer.always:
-        await in_thread(session.state.policy.remember, question.request.rules)
+        await in_thread(session.state.policy.remember, asking.request.rules)
     if not answer.allow:
         advice = (
             answer.reason or "Do not try it another way. Go on without it, or say what you need."
@@ -97,12 +112,12 @@ async def approve(
         raise ToolError(f"The user denied this call. {advice}")
 
 
-async def _ask(session: Session, context: RunContext, question: Question) -> None:
-    approvals, request = session.approvals, question.request
+async def _ask(session: Session, context: RunContext, asking: Asking) -> None:
+    approvals, request = session.approvals, asking.request
     if approvals.wait:
         session.record("approval", request={k: v for k, v in request.items() if k != "type"})
     await context.emit(request)
-    if question.answer.done():
+    if asking.answer.done():
         return
     if approvals.approver:
         try:

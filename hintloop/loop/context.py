@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 from hintloop.conversation.portable import counts
 from hintloop.errors import BudgetSpent
-from hintloop.events import NO_USAGE, Event, Usage
+from hintloop.events import NO_USAGE, Event, Notice, Usage
 from hintloop.loop.channel import Channel
 from hintloop.loop.session import Session
 from hintloop.runtime import Caller
@@ -14,7 +14,19 @@ from hintloop.text import to_json
 E = TypeVar("E", bound=Event)
 
 # Results and hints are masked where they are made.
-_FREE_TEXT = ("delta", "input", "content", "text", "summary", "diff", "reason", "error", "message")
+_FREE_TEXT = (
+    "delta",
+    "input",
+    "content",
+    "text",
+    "summary",
+    "diff",
+    "reason",
+    "error",
+    "message",
+    "question",
+    "choices",
+)
 
 
 @dataclass
@@ -48,6 +60,14 @@ class RunContext:
 
     def post(self, event: Event) -> None:
         self.channel.post(self.public(event))
+
+    async def announce_notices(self) -> None:
+        root = self.root
+        for notices in (root.notices, root.models.notices, root.state.knowledge.notices):
+            while notices:
+                await self.emit(Notice(notices.pop(0)))
+        while gaps := root.checkpoints.notices:
+            await self.emit(Notice(gaps.popleft()))
 
     async def spend(self, usage: Usage | None) -> None:
         if usage is None:  # the provider reported none, so the total is no longer known

@@ -9,7 +9,7 @@ from concurrent.futures import Future
 from pathlib import Path
 
 from hintloop.errors import HintloopError
-from hintloop.events import Cancelled, Done, Ending, Error, Event, MaxIterationsReached
+from hintloop.events import Cancelled, Done, Ending, Error, Event, MaxIterationsReached, Notice
 from hintloop.loop.channel import Channel
 from hintloop.loop.context import RunContext
 from hintloop.loop.executor import soon
@@ -96,14 +96,20 @@ class Driver:
         try:
             self._session.state.workspace.start()  # it loads while the SDK does
             self._session.models.start_run()
-            return await self._task(self._turns)
+            ending = await self._task(self._turns)
         except Exception as error:
-            return self._failure(error)
+            ending = self._failure(error)
+        if self._turns.has_begun and not isinstance(ending, Done):  # which the finisher reported
+            text = ending.get("error") or self._turns.requester.last_text
+            await self._session.hooks.on_end(self._context, _STATUS[type(ending)], text)
+        return ending
 
     async def _settle(self, cancelled: bool) -> None:
         events = self._turns.settle(
             cancelled=cancelled, keep_approval=cancelled and self._keep_approval
         )
+        events += map(Notice, self._session.notices)
+        self._session.notices.clear()
         try:
             await in_thread(lambda: self._session.journal.write(sync=True))
         finally:
@@ -130,11 +136,14 @@ class Driver:
         state = self._session.state
         return RunResult(
             _STATUS[type(ending)],
-            ending.text if isinstance(ending, Done) else state.secrets.hide(self._turns.text),
+            ending.text
+            if isinstance(ending, Done)
+            else state.secrets.hide(self._turns.requester.last_text),
             self._turns.iterations,
             self._context.bill.usage,
             files_changed,
             state.hints.verified,
+            self._turns.finisher.output if isinstance(ending, Done) else None,
             error=ending.get("error"),
             error_kind=ending.get("kind"),
         )

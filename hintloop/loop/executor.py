@@ -8,13 +8,12 @@ from hintloop.conversation.history import UNKNOWN_OUTCOME
 from hintloop.errors import ConversationError, ToolError
 from hintloop.events import (
     Event,
-    Notice,
     ToolCall,
     ToolExecutionComplete,
     ToolExecutionStart,
     ToolOutputDelta,
 )
-from hintloop.loop.authorise import Job, approve, judge, validate
+from hintloop.loop.authorise import Job, approve, hooked, judge, validate
 from hintloop.loop.context import RunContext
 from hintloop.loop.host import CallHost, Delegate
 from hintloop.loop.session import Session
@@ -39,36 +38,30 @@ class Executor:
 
     async def run(self, calls: Sequence[CallBlock]) -> None:
         """Neighbouring read-only calls run side by side, and the others in order."""
+        session, context = self._session, self._context
         for call in calls:
-            await self._context.emit(self._announce(call))
+            await context.emit(self._announce(call))
         readers: list[Job] = []
         for call in calls:
             try:
-                job = await in_thread(validate, self._session, call)
+                job = await in_thread(validate, session, call, call["input"])
+                job = await hooked(session, context, job)
             except Exception as error:
                 await self._fail(call, error)
                 continue
             if not job.read_only:
                 await self._together(readers)
                 readers = []
-            # Judged only now, since an earlier call may have moved the shell or a link.
-            if await self._authorised(job):
-                if job.read_only:
-                    readers.append(job)
-                else:
-                    await self._execute(job)
+            try:  # judged only now, since an earlier call may have moved the shell or a link
+                await approve(session, context, job, await in_thread(judge, session, job))
+            except Exception as error:
+                await self._fail(call, error)
+                continue
+            if job.read_only:
+                readers.append(job)
+            else:
+                await self._execute(job)
         await self._together(readers)
-
-    async def _authorised(self, job: Job) -> bool:
-        try:
-            request = await in_thread(judge, self._session, job)
-            await approve(self._session, self._context, job, request)
-        except ConversationError:
-            raise
-        except Exception as error:
-            await self._fail(job.call, error)
-            return False
-        return True
 
     async def _together(self, jobs: list[Job]) -> None:
         waiting = iter(jobs)
@@ -88,18 +81,14 @@ class Executor:
 
     async def _execute(self, job: Job) -> None:
         call, checkpoints = job.call, self._session.checkpoints
-        await self._context.emit(ToolExecutionStart(call["id"], call["name"], call["input"]))
+        await self._context.emit(ToolExecutionStart(call["id"], call["name"], job.params))
         try:
             await asyncio.wrap_future(checkpoints.before(job.effect))
-            await self._announce_gaps()
+            await self._context.announce_notices()
             await self._perform(job)
         finally:
             checkpoints.after(job.effect)  # for a call that was cut short; else it does nothing
-        await self._announce_gaps()
-
-    async def _announce_gaps(self) -> None:
-        while notices := self._session.checkpoints.notices:
-            await self._context.emit(Notice(notices.popleft()))
+        await self._context.announce_notices()
 
     async def _perform(self, job: Job) -> None:
         call, emit = job.call, self._context.emit
@@ -120,7 +109,8 @@ class Executor:
             changed = await asyncio.wrap_future(changes)
         except BaseException:
             host.token.cancel()
-            ours = self._session.registry.is_builtin(call["name"])
+            session = self._session
+            ours = session.registry.is_builtin(call["name"]) and not session.hooks.has("after_tool")
             await asyncio.wait([work], timeout=_OUR_GRACE if ours else _THEIR_GRACE)
             if not work.cancel():  # or it is left behind, and `settle` reports it as unknown
                 result, changes = work.result()
@@ -136,10 +126,15 @@ class Executor:
             outcome = await self._context.caller(job.tool._execute_impl, job.params)
         except Exception as error:
             outcome = error
-        changes = self._session.checkpoints.after(job.effect)
-        return await in_thread(as_result, outcome, self._session.state), changes
+        session, name = self._session, job.call["name"]
+        result = await in_thread(as_result, outcome, session.state)
+        # Before the checkpoint, since a hook may format the file that was just edited.
+        result = await session.hooks.after_tool(self._context, name, job.params, result, job.notes)
+        return result, session.checkpoints.after(job.effect)
 
     async def _fail(self, call: CallBlock, error: Exception) -> None:
+        if isinstance(error, ConversationError):  # the run's failure, not the call's
+            raise error
         await self._context.emit(self._record(call, as_result(error, self._session.state)))
 
     def _announce(self, call: CallBlock) -> ToolCall:
@@ -152,7 +147,7 @@ class Executor:
         self._announced.discard(call["id"])
         self._session.state.files_changed.update(changed)
         record_result(self._session, call, result, changed)
-        self._session.approvals.questions.pop((self._context.parent_call_id, call["id"]), None)
+        self._session.approvals.asking.pop((self._context.parent_call_id, call["id"]), None)
         return ToolExecutionComplete(
             call["id"], call["name"], result.success, to_json(result.to_dict())
         )

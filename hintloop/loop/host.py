@@ -1,12 +1,15 @@
 """The running agent, as one tool call sees it from its own thread."""
 
 import asyncio
+import secrets
 import threading
 from collections.abc import Callable, Coroutine, Sequence
+from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from hintloop.errors import ToolError
+from hintloop.events import Question
 from hintloop.loop.context import RunContext
 from hintloop.loop.side_requests import ask_small_model, search_web
 from hintloop.runtime import CancelToken
@@ -57,6 +60,22 @@ class CallHost:
 
     def ask(self, instructions: str, text: str) -> str:
         return self._wait(ask_small_model(self._context, instructions, text))
+
+    def ask_user(self, question: str, choices: Sequence[str]) -> str | None:
+        asked = Question(f"question_{secrets.token_hex(8)}", self._call_id, question, list(choices))
+        return self._wait(self._put(self._context.public(asked)))
+
+    async def _put(self, question: Question) -> str | None:
+        approvals, answer = self._context.root.approvals, Future[str | None]()
+        answer.set_running_or_notify_cancel()
+        approvals.questions[question.id] = (question, answer)
+        try:
+            await self._context.emit(question)
+            if not approvals.wait:
+                approvals.answer(question.id, None)
+            return await asyncio.wrap_future(answer)
+        finally:
+            approvals.answer(question.id, None)
 
     def search_web(self, query: str, allowed: Sequence[str], blocked: Sequence[str]) -> str | None:
         return self._wait(search_web(self._context, query, allowed, blocked))

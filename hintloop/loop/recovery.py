@@ -30,7 +30,7 @@ def travel(session: Session, direction: str) -> UndoReport | None:
     report = checkpoints.undo(run_id) if direction == "undo" else checkpoints.redo(run_id)
     for call in unanswered_calls(conversation.messages):
         record_result(session, call, interrupted(session, call, "the user took the run back"))
-    session.approvals.questions.clear()
+    session.approvals.asking.clear()
     session.state.hints.note_change([str(Path(session.state.root, p)) for p in report.restored])
     if report.conflicts or report.not_covered:
         left = ", ".join([*report.conflicts, *report.not_covered][:20])

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from hintloop.events import NO_USAGE, Usage
+from hintloop.text import to_json
 
 Status = Literal["completed", "max_iterations", "error", "cancelled"]
 
@@ -22,4 +23,4 @@ class RunResult:
 
     def to_dict(self) -> dict[str, Any]:
         usage = {name: value for name, value in self.usage.items() if name != "type"}
-        return {**vars(self), "usage": usage}
+        return {**vars(self), "usage": usage, "output": to_json(self.output)}

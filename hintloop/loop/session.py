@@ -10,6 +10,7 @@ from hintloop.checkpoints import Checkpoints
 from hintloop.conversation.conversation import FORMAT_VERSION, Conversation
 from hintloop.conversation.journal import Journal
 from hintloop.conversation.patches import difference
+from hintloop.loop.hook_runner import HookRunner
 from hintloop.loop.prompt import system_prompt
 from hintloop.messages import Block, Message, ToolSchema, text_block, text_message
 from hintloop.permissions.approvals import Approvals
@@ -33,6 +34,7 @@ class Session:
     checkpoints: Checkpoints
     instructions: str | None = None  # added to the system prompt
     check: str | None = None  # a command that must pass before a run ends
+    hooks: HookRunner = field(default_factory=HookRunner)
     steering: deque[str] = field(default_factory=deque)
     notices: list[str] = field(default_factory=list)  # for the next run to announce
     overflowed_at: int | None = None  # tokens in the smallest request that was too large

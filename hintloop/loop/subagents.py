@@ -18,13 +18,11 @@ def start(parent: Session, context: RunContext, task: Assignment) -> tuple[Sessi
     state = parent.state.child(read_only=task.read_only)
     session = replace(
         parent,
-        registry=parent.registry.only(set(wanted) - {"Task", "ExitPlanMode"}),
+        registry=parent.registry.only(set(wanted) - {"Task", "ExitPlanMode", "AskUser"}),
         state=state,
         journal=Journal(None),
         instructions="\n\n".join(filter(None, (parent.instructions, task.instructions))),
         steering=deque(),
-        notices=[],
-        check=None,
     )
     return session, replace(context, parent_call_id=task.call_id)
 

@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable
 from concurrent.futures import Future, InvalidStateError
 from dataclasses import dataclass
 
-from hintloop.events import ApprovalRequest
+from hintloop.events import ApprovalRequest, Question
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ Approver = Callable[[ApprovalRequest], bool | Answer | Awaitable[bool | Answer]]
 
 
 @dataclass(frozen=True)
-class Question:
+class Asking:
     request: ApprovalRequest
     answer: Future[Answer]
 
@@ -32,25 +32,32 @@ class Approvals:
     def __init__(self, approver: Approver | None = None, wait: bool = False) -> None:
         self.approver = approver
         self.wait = wait
-        self.questions: dict[tuple[str | None, str], Question] = {}  # by parent call and call
+        self.asking: dict[tuple[str | None, str], Asking] = {}  # by parent call and call
+        self.questions: dict[str, tuple[Question, Future[str | None]]] = {}  # from AskUser, by id
 
     @property
     def pending(self) -> list[ApprovalRequest]:
-        return [q.request for q in list(self.questions.values()) if not q.answer.done()]
+        return [q.request for q in list(self.asking.values()) if not q.answer.done()]
 
-    def open(self, request: ApprovalRequest) -> Question:
+    def open(self, request: ApprovalRequest) -> Asking:
         answer: Future[Answer] = Future()
         answer.set_running_or_notify_cancel()  # so that it outlasts a run that stops waiting
         key = (request.parent_call_id, request.call_id)
-        return self.questions.setdefault(key, Question(request, answer))
+        return self.asking.setdefault(key, Asking(request, answer))
 
     def respond(self, request_id: str, answer: Answer) -> bool:
         """False if the request is unknown or already has its answer."""
-        for question in list(self.questions.values()):
-            if question.request.id == request_id:
+        for asking in list(self.asking.values()):
+            if asking.request.id == request_id:
                 try:
-                    question.answer.set_result(answer)
+                    asking.answer.set_result(answer)
                 except InvalidStateError:
                     return False
                 return True
         return False
+
+    def answer(self, question_id: str, text: str | None) -> bool:
+        if not (entry := self.questions.pop(question_id, None)):
+            return False
+        entry[1].set_result(text)
+        return True

@@ -13,6 +13,10 @@ class Host(Protocol):
         """One reply from the small model, outside the conversation."""
         ...
 
+    def ask_user(self, question: str, choices: Sequence[str]) -> str | None:
+        """None if the user gives no answer."""
+        ...
+
     def search_web(self, query: str, allowed: Sequence[str], blocked: Sequence[str]) -> str | None:
         """The findings of the provider's own search, or None if it has none."""
         ...

@@ -1,6 +1,7 @@
 """Checks schemas, and words what is wrong with an input so that a model can mend it."""
 
 import re
+from itertools import islice
 from typing import TYPE_CHECKING, Any, cast
 
 from hintloop.errors import ConfigError, ToolError
@@ -26,25 +27,33 @@ def checked_schema(schema: Any, *, thorough: bool = True) -> ToolSchema:
     inputs = schema.get("input_schema")
     if not isinstance(inputs, dict) or inputs.get("type") != "object":
         raise ConfigError(f'The schema of {name} needs an input_schema with "type": "object".')
-    if thorough:
-        from jsonschema import SchemaError
-
-        try:
-            _validator_class(inputs).check_schema(inputs)
-        except SchemaError as error:
-            where = f"The input_schema of {name} is invalid at {error.json_path}"
-            raise ConfigError(f"{where}: {error.message}") from None
+    if thorough and (fault := schema_fault(inputs)):
+        raise ConfigError(f"The input_schema of {name} is {fault}")
     return cast(ToolSchema, to_json({key: schema[key] for key in ToolSchema.__annotations__}))
 
 
+def schema_fault(schema: Json) -> str | None:
+    from jsonschema import SchemaError
+
+    try:
+        _validator_class(schema).check_schema(schema)
+    except SchemaError as error:
+        return f"invalid at {error.json_path}: {error.message}"
+    return None
+
+
 def check_input(schema: ToolSchema, params: Any) -> None:
+    if found := faults(schema["input_schema"], params):
+        raise ToolError(f"Invalid input for {schema['name']}. {found}")
+
+
+def faults(schema: Json, value: Any) -> str:
+    """Empty if the value matches."""
     from referencing import Registry
 
     # An empty registry keeps a `$ref` from being fetched.
-    inputs = schema["input_schema"]
-    validator = _validator_class(inputs)(inputs, registry=Registry())
-    if faults := [_describe(error) for error in validator.iter_errors(params)]:
-        raise ToolError(f"Invalid input for {schema['name']}. {' '.join(faults[:_MOST_FAULTS])}")
+    validator = _validator_class(schema)(schema, registry=Registry())
+    return " ".join(map(_describe, islice(validator.iter_errors(value), _MOST_FAULTS)))
 
 
 def _validator_class(inputs: Json) -> Any:

@@ -1,0 +1,51 @@
+"""Structured output: the form that the last reply must have."""
+
+import json
+import re
+from typing import Any
+
+from hintloop.errors import ConfigError
+from hintloop.messages import Json
+from hintloop.tools.validation import faults, schema_fault
+
+_FENCED = re.compile(r"^```(?:json)?[ \t]*\n(.*?)^```", re.DOTALL | re.MULTILINE)
+
+
+class OutputForm:
+    """From a JSON Schema, or from any type that pydantic can validate."""
+
+    def __init__(self, schema: Any) -> None:
+        self._adapter = None if isinstance(schema, dict) else _adapter(schema)
+        self._schema: Json = self._adapter.json_schema() if self._adapter else schema
+        if fault := schema_fault(self._schema):
+            raise ConfigError(f"output_schema is {fault}")
+        self.instructions = (
+            "When the work is done, make your last reply one JSON value and nothing else. "
+            f"It must match this JSON Schema:\n{json.dumps(self._schema, ensure_ascii=False)}"
+        )
+
+    def parse(self, reply: str) -> Any:
+        """Raises ValueError with what to mend. Blocks, and may run an embedder's validators."""
+        text = (_FENCED.findall(reply) or [reply])[-1]
+        try:
+            value = json.loads(text, parse_constant=_no_constant)
+        except (ValueError, RecursionError) as error:
+            raise ValueError(f"It is not JSON: {error}.") from None
+        if found := faults(self._schema, value):
+            raise ValueError(found)
+        return self._adapter.validate_json(text) if self._adapter else value
+
+
+def _no_constant(name: str) -> None:
+    raise ValueError(f"{name} is not a JSON number")
+
+
+def _adapter(kind: Any) -> Any:
+    from pydantic import PydanticUserError, TypeAdapter
+
+    try:
+        adapter = TypeAdapter(kind)
+        adapter.json_schema()
+    except (PydanticUserError, NameError, SyntaxError):
+        raise ConfigError(f"output_schema must be a JSON Schema or a type, not {kind!r}.") from None
+    return adapter
