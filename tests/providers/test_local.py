@@ -133,6 +133,7 @@ def test_cancelling_a_load_ends_the_server(local_agent, model):
         eventually(lambda: not running(str(model)))
 
 
+@pytest.mark.slow
 def test_the_server_ends_when_the_host_is_killed(model, project):
     model.write_text("GGUF huge")
     code = "import os, hintloop; hintloop.CodingAgent(model=os.environ['M']).run('Hi').wait()"
