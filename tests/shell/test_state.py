@@ -29,6 +29,9 @@ posix = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX")
         ("shopt -s extglob\nf() { case a in @(a|b)) :;; esac; echo f; }", "f", "f\n"),
         ("alias say=\"echo 'a b'\"", "say c", "a b c\n"),
         ("mkdir -p a/b; cd a; cd b", 'cd - >/dev/null; basename "$PWD"', "a\n"),
+        ("mkdir -p 'a b/c'; pushd 'a b'; pushd c", "popd >/dev/null; echo ${PWD##*/}", "a b\n"),
+        ("f() { local BASE=inner; exit 1; }; f", "echo $BASE", "base\n"),
+        ("echo 'A=1; exit' >script; . ./script", "echo $A", "1\n"),
         ("A=1; exit 3", "echo $A", "1\n"),
         ("set -e; A=1; false", "echo $A", "1\n"),
         ("trap : EXIT; A=1", "echo $A", "1\n"),
@@ -48,6 +51,12 @@ def test_what_is_undone_leaves_nothing_in_the_snapshot(out, state, project):
     assert state.shell.variables == {"A": "1"}
     out("unset A B; unset -f f; unalias a; export BASE=base; echo $RANDOM $SECONDS | cat")
     assert state.shell.snapshot() == {"directory": str(project)}
+
+
+def test_an_empty_map_is_still_a_map(bash, out):
+    if bash("declare -A map").data["exit_code"]:
+        pytest.skip("this bash has no associative arrays")
+    assert out("map[a]=1; map[b]=2; echo ${map[a]}") == "1\n"
 
 
 def test_any_value_survives(out, state, project):

@@ -10,10 +10,11 @@ if TYPE_CHECKING:
 
 # One line, so that errors count lines from the command's first. The command comes on stdin:
 # it has no size limit there, and `pkill -f` cannot match it. Only builtins run, so nothing forks.
+# An `exit` inside a function saves nothing, since its locals would be taken for globals.
 _WRAPPER = r"""
 __hl_save() {
     builtin set +euxv; builtin trap - ERR DEBUG RETURN;
-    [[ $__hl_saved || ${BASHPID:-$$} != "$$" ]] || {
+    [[ $__hl_saved || ${BASHPID:-$$} != "$$" || ${FUNCNAME[1]:-source} != source ]] || {
         __hl_saved=1;
         [[ $OSTYPE == msys* || $OSTYPE == cygwin* ]] && builtin pwd -W || builtin pwd;
         builtin printf '\0';
@@ -22,6 +23,7 @@ __hl_save() {
         builtin printf '\0'; builtin declare -f;
         builtin printf '\0'; builtin alias -p;
         builtin printf '\0'; builtin umask;
+        builtin printf '\0'; builtin dirs -l -p;
         builtin printf '\0';
     } >|"$__hl_file";
 };
@@ -41,7 +43,7 @@ ARGUMENTS = ["-c", " ".join(_WRAPPER.replace("EVERY_NAME", _EVERY_NAME).split())
 
 _QUOTED = r""""[^"\\]*(?:\\.[^"\\]*)*"|\$'[^'\\]*(?:\\.[^'\\]*)*'|'[^']*'"""
 _VALUE = rf"(?:{_QUOTED}|\\.|[^\n])*"
-_VARIABLE = re.compile(rf"^declare -(\S+) (\w+)=({_VALUE})", re.S | re.M | re.A)
+_VARIABLE = re.compile(rf"^declare -(\S+) (\w+)(={_VALUE})?", re.S | re.M | re.A)
 _ALIAS = re.compile(rf"^alias (?:-- )?([^=]+)={_VALUE}", re.S | re.M)
 # What bash sets for itself, and what belongs to one call, as `set -e` does.
 _FLEETING = re.compile(
@@ -75,18 +77,21 @@ def script(state: dict[str, Any], command: str, file: str) -> str:
 
 def parse(dump: str) -> dict[str, Any]:
     """The whole state of a shell that has ended. Raises ValueError if it was cut short."""
-    directory, declared, names, functions, aliases, umask, _ = dump.split("\0")
+    directory, declared, names, functions, aliases, umask, stack, _ = dump.split("\0")
     variables, definitions = {}, {"umask": f"umask {umask.strip()}"}
     if 'BASH_VERSION="3.' in declared:  # which leaks its own way of escaping two characters
         declared = re.sub("\x01([\x01\x7f])", r"\1", declared)
     for flags, name, value in _VARIABLE.findall(declared):
-        if _FLEETING.fullmatch(name):
+        if _FLEETING.fullmatch(name) or not (value or "A" in flags):
             continue
         flags = flags.replace("r", "") or "-"  # or the same script could not be run twice
         if flags == "x" and name != "OLDPWD":
-            variables[name] = _unquote(value)
+            variables[name] = _unquote(value[1:])
         else:
-            definitions[f"variable {name}"] = f"declare -{flags} {name}={value}"
+            definitions[f"variable {name}"] = f"declare -{flags} {name}{value}"
+    if pushed := stack.split("\n")[1:-1]:
+        steps = (f"pushd -n -- {quote(folder)} >/dev/null" for folder in reversed(pushed))
+        definitions["stack"] = "; ".join(steps)
     definitions.update(_functions(names, functions))
     definitions.update((f"alias {found[1]}", found[0]) for found in _ALIAS.finditer(aliases))
     return {"directory": directory[:-1], "variables": variables, "definitions": definitions}
