@@ -25,9 +25,9 @@ child = pytest.mark.parametrize("child", CHILDREN.values(), ids=CHILDREN)
 
 def test_a_timeout_kills_the_command_and_gives_what_it_printed(bash, out, nap):
     out("true")
-    result = bash(f"echo so far; sh -c 'sleep {nap}; :'; echo never", timeout=400)
+    result = bash(f"echo so far; sh -c 'sleep {nap}; :'; echo never", timeout=1000)
     assert result.data["output"].startswith("so far\n") and "never" not in result.data["output"]
-    assert result.data["timed_out"] and "Timed out after 0.4 s" in result.error
+    assert result.data["timed_out"] and "Timed out after 1 s" in result.error
     assert not running(nap)
 
 

@@ -89,7 +89,7 @@ def parse(dump: str) -> dict[str, Any]:
             variables[name] = _unquote(value[1:])
         else:
             definitions[f"variable {name}"] = f"declare -{flags} {name}{value}"
-    if pushed := stack.split("\n")[1:-1]:
+    if pushed := stack.split("\n")[directory.count("\n") : -1]:  # those below the directory
         steps = (f"pushd -n -- {quote(folder)} >/dev/null" for folder in reversed(pushed))
         definitions["stack"] = "; ".join(steps)
     definitions.update(_functions(names, functions))
