@@ -59,7 +59,8 @@ class Checkpoints:
         self._state, self._folders = state, list(dict.fromkeys((state.root, *folders)))
         self._save, self._limits, self._home = save, limits or Limits(), home()
         self._run = ""
-        self._files: dict[str, list[str]] = {}  # of the current run, unless they must be loaded
+        self._unchanged = False  # whether the current run is known to have changed nothing
+        self._tidied = False
         self._watches: dict[int, _Watch] = {}
         self._last: dict[int, Future[Any]] = {}  # by process, since no thread survives a fork
         self._lock = threading.Lock()
@@ -79,9 +80,7 @@ class Checkpoints:
 
     def start_run(self, run_id: str, *, new: bool = True) -> None:
         """Does no work. `new` is False for a run that is carried on."""
-        self._run = run_id
-        if new:
-            self._files = {run_id: []}
+        self._run, self._unchanged, self._tidied = run_id, new, False
 
     def before(self, action: Action) -> Future[None]:
         """The call may start when the future is done. `after` must follow, with the same object."""
@@ -115,16 +114,18 @@ class Checkpoints:
         if watch.began is None:
             return []
         if changes := self._ledger.end(watch.id, watch.run, seconds):
-            self._files.pop(watch.run, None)
-            self._ledger.tidy()
+            self._unchanged = False
+        if changes or not self._tidied:
+            self._tidied = True
+            self._enqueue(self._ledger.tidy)  # while the model thinks
         return sorted({change.path for change in changes if change.is_of_file})
 
     def files_changed(self) -> Future[list[str]]:
         """What the current run has changed in all, relative to the project."""
         run, last = self._run, self._last.get(os.getpid())
-        if (not last or last.done()) and run in self._files:
-            return _done(list(self._files[run]))
-        return self._enqueue(lambda: self._ledger.files(run) or [])
+        if (not last or last.done()) and self._unchanged:
+            return _done([])
+        return self._enqueue(lambda: self._ledger.files(run))
 
     def diff(self, run_id: str) -> str:
         return self._state.secrets.hide(self._enqueue(lambda: self._ledger.diff(run_id)).result())

@@ -2,7 +2,6 @@
 
 import os
 import sqlite3
-import zlib
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -12,12 +11,12 @@ from hintloop.checkpoints import upkeep
 from hintloop.checkpoints.record import Change, Record, explain
 from hintloop.checkpoints.recorder import Recorder
 from hintloop.checkpoints.report import UndoReport, shown
-from hintloop.checkpoints.store import Store, delete, is_damage
+from hintloop.checkpoints.store import LostContent, Store, delete, is_damage
 from hintloop.checkpoints.travel import travel
 from hintloop.checkpoints.tree import Tree
 from hintloop.errors import ConversationError, WorkspaceError
 
-_FAILURES = (sqlite3.Error, OSError, WorkspaceError, zlib.error)
+_FAILURES = (sqlite3.Error, OSError, WorkspaceError)
 _WORTH_A_NOTICE = ("large", "outside", "unreadable", "huge")  # ignored files change all the time
 
 
@@ -27,13 +26,15 @@ class Ledger:
     def __init__(self, path: Path | None, tree: Tree, notify: Callable[[str], None]) -> None:
         self._path, self._tree, self._notify = path, tree, notify
         self._recorder: Recorder | None = None
-        self._pid = os.getpid()
+        self._pid, self._closed = os.getpid(), False
         self._unwatched: dict[str, str] = {}  # run: why; the store may be unable to hold it
-        self._too_large_in = ""  # a run, in which scanning is not tried again
+        self._too_large_in: str | None = None  # a run, in which scanning is not tried again
         self._told: dict[str, set[str]] = defaultdict(set)
 
     @contextmanager
     def _open(self) -> Iterator[Recorder]:
+        if self._closed:
+            raise sqlite3.ProgrammingError("the agent is closed")
         if self._pid != os.getpid() and self._path:  # a connection must not cross a fork
             self._pid, self._recorder = os.getpid(), None
         self._recorder = self._recorder or Recorder(Store(self._path), self._tree)
@@ -41,7 +42,7 @@ class Ledger:
             yield self._recorder
         except sqlite3.DatabaseError as error:
             if is_damage(error):
-                self.close()
+                self._disconnect()
                 if self._path:
                     delete(self._path)
             raise
@@ -68,7 +69,7 @@ class Ledger:
     def end(self, id: str, run: str, seconds: float) -> list[Change]:
         try:
             with self._open() as recorder:
-                changes = recorder.end(id)
+                changes = recorder.end(id, run)
         except _FAILURES as error:
             self.beat(id, seconds)  # a later scan can then tell which changes were this call's
             self._missed(run, error)
@@ -105,10 +106,10 @@ class Ledger:
         with suppress(*_FAILURES), self._open() as recorder:
             upkeep.tidy(recorder.store, self._tree.limits)
 
-    def files(self, run: str) -> list[str] | None:
+    def files(self, run: str) -> list[str]:
         with suppress(*_FAILURES):
             return sorted(map(self.relative, self._record(run, recover=False).files))
-        return None
+        return []
 
     def diff(self, run: str) -> str:
         from hintloop.checkpoints.patch import patch
@@ -125,7 +126,10 @@ class Ledger:
         with _explained(f"{'Undo' if back else 'Redo'} stopped, and can be run again"):
             if (record := self._record(run)).changes:
                 with self._open() as recorder:
-                    outcomes = travel(recorder, run, record, back=back)
+                    try:
+                        outcomes = travel(recorder, run, record, back=back)
+                    except LostContent:  # for good, so it must not bar the way to earlier runs
+                        self._unwatched[run] = "lost"
         gaps = {self.relative(path): change.gap for path, change in record.gaps.items()}
         if whole := "expired" if record.status == "expired" else self._unwatched.get(run):
             gaps["."] = whole
@@ -152,6 +156,10 @@ class Ledger:
         return os.path.relpath(path, self._tree.roots[0]).replace(os.sep, "/")
 
     def close(self) -> None:
+        self._closed = True
+        self._disconnect()
+
+    def _disconnect(self) -> None:
         recorder, self._recorder = self._recorder, None
         if recorder and self._pid == os.getpid():
             recorder.store.close()

@@ -1,6 +1,5 @@
 """A change as a unified diff, in the form that `git apply` takes."""
 
-import zlib
 from collections.abc import Iterator
 from difflib import unified_diff
 from io import StringIO
@@ -28,7 +27,7 @@ def _lines(store: Store, name: str, before: str, after: str) -> Iterator[str]:
         yield f"deleted file mode {_mode(before)}\n"
     elif _mode(before) != _mode(after):
         yield f"old mode {_mode(before)}\nnew mode {_mode(after)}\n"
-    old, new = (zlib.decompress(store.content(s)) if s else b"" for s in (before, after))
+    old, new = store.plain(before), store.plain(after)
     if old == new:
         return
     a, b = a if before else "/dev/null", b if after else "/dev/null"

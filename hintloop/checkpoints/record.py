@@ -22,6 +22,7 @@ _GAPS = {
     "unreadable": "it cannot be read",
     "huge": "the project is too large to follow all that commands do",
     "failed": "a checkpoint could not be taken",
+    "lost": "the store is damaged",
     "expired": "the run's record was dropped, for its age or to save space",
 }
 
@@ -41,8 +42,9 @@ class Change(NamedTuple):
     @property
     def is_of_file(self) -> bool:
         """Whether it belongs among the files changed, as folders and ignored files do not."""
-        kept = self.before[:1] in ("f", "l") or self.after[:1] in ("f", "l")
-        return kept or self.gap in ("large", "outside", "unreadable")
+        if self.gap:
+            return self.gap in ("large", "outside", "unreadable")
+        return self.before[:1] in ("f", "l") or self.after[:1] in ("f", "l")
 
 
 def explain(gap: str, limits: Limits) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from hintloop.checkpoints.calls import Calls, OpenCall, claims
 from hintloop.checkpoints.index import Difference, Update
 from hintloop.checkpoints.record import Change
-from hintloop.checkpoints.store import Store, packed
+from hintloop.checkpoints.store import Store, packed, unpacked
 from hintloop.checkpoints.tree import Sight, Tree
 from hintloop.errors import WorkspaceError
 
@@ -14,6 +14,7 @@ from hintloop.errors import WorkspaceError
 class Recorder:
     def __init__(self, store: Store, tree: Tree) -> None:
         self.store, self.tree, self.calls = store, tree, Calls(store)
+        self._marks: dict[str, int] = {}  # call: the last change before it
 
     def begin(self, id: str, run: str, edited: str | None) -> None:
         """Takes the checkpoint before a call: of the `edited` file, or else of the whole tree."""
@@ -24,16 +25,25 @@ class Recorder:
                 update = Update(self.store, self.tree, bool(others))
                 self._attribute(others, update.look(paths) if paths else update.scan())
                 self.calls.open(id, run, paths or self.tree.roots, bool(paths), update.now)
+                self._marks[id] = self.store.number("SELECT max(id) FROM changes")
         except BaseException:
             self.calls.release(id)
             raise
 
-    def end(self, id: str) -> list[Change]:
+    def end(self, id: str, run: str) -> list[Change]:
         """Records what has changed since `begin`, and gives the part that is this run's."""
         try:
             with self.store.transaction():
                 calls = self.calls.all()
-                return next((self._close(call, calls) for call in calls if call.id == id), [])
+                for call in calls:
+                    if call.id == id:
+                        self._close(call, calls)
+                # Another agent's checkpoint may have seen some of them first.
+                rows = self.store.sql(
+                    "SELECT path, before, after FROM changes WHERE +run = ? AND id > ?",
+                    (run, self._marks.pop(id, 0)),
+                )
+                return [Change(unpacked(path), *states) for path, *states in rows]
         finally:
             self.calls.release(id)
 
@@ -54,7 +64,7 @@ class Recorder:
         """Records that a call of this run went unwatched."""
         self._add(run, Change(self.tree.roots[0], "", f"?{reason}"))
 
-    def _close(self, call: OpenCall, calls: list[OpenCall]) -> list[Change]:
+    def _close(self, call: OpenCall, calls: list[OpenCall]) -> None:
         update = Update(self.store, self.tree, True)
         try:
             found = update.look(call.scope) if call.is_edit else update.scan()
@@ -64,19 +74,13 @@ class Recorder:
             gap = Difference(self.tree.roots[0], "", Sight("?huge"), False)
             found = [*update.look_at_known(), gap]
         self.calls.close(call.id)
-        return [change for run, change in self._attribute(calls, found) if run == call.run]
+        self._attribute(calls, found)
 
-    def _attribute(
-        self, calls: list[OpenCall], found: list[Difference]
-    ) -> list[tuple[str, Change]]:
-        changes = [
-            (run, Change(difference.path, difference.before, difference.now.state, doubt))
-            for difference in found
-            for run, doubt in claims(calls, difference).items()
-        ]
-        for run, change in changes:
-            self._add(run, change)
-        return changes
+    def _attribute(self, calls: list[OpenCall], found: list[Difference]) -> None:
+        for difference in found:
+            path, before, now, _ = difference
+            for run, doubt in claims(calls, difference).items():
+                self._add(run, Change(path, before, now.state, doubt))
 
     def _add(self, run: str, change: Change) -> None:
         self.store.sql(

@@ -3,6 +3,7 @@
 import os
 import sqlite3
 import time
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -28,8 +29,8 @@ CREATE TABLE IF NOT EXISTS calls (
 ) WITHOUT ROWID;
 CREATE TABLE IF NOT EXISTS runs (id TEXT PRIMARY KEY, time REAL, status TEXT) WITHOUT ROWID;
 CREATE TABLE IF NOT EXISTS changes (
-    id INTEGER PRIMARY KEY, run TEXT, path BLOB, before TEXT, after TEXT, doubt TEXT,
-    stayed INTEGER DEFAULT 0
+    id INTEGER PRIMARY KEY AUTOINCREMENT, run TEXT, path BLOB, before TEXT, after TEXT,
+    doubt TEXT, stayed INTEGER DEFAULT 0
 );
 CREATE INDEX IF NOT EXISTS changes_of_run ON changes (run, path);
 CREATE TABLE IF NOT EXISTS swept (time REAL, size INTEGER);
@@ -37,6 +38,10 @@ PRAGMA user_version = 1;
 COMMIT;
 """
 _WAIT_SECONDS = 120  # another agent may be taking the project's first checkpoint
+
+
+class LostContent(sqlite3.DatabaseError):
+    """A saved copy is missing or damaged."""
 
 
 def packed(path: str) -> bytes:
@@ -94,13 +99,20 @@ class Store:
         return pages * self.number("PRAGMA page_size")
 
     def content(self, state: str) -> bytes:
-        """Compressed, as the worker sends and takes it. Empty for a state with no content."""
+        """In zlib's form, as the worker sends and takes it. Empty for a state with no content."""
         if state[:1] not in ("f", "l"):
             return b""
         row = self.sql("SELECT data FROM contents WHERE digest = ?", (state[5:],)).fetchone()
         if not row:
-            raise sqlite3.DatabaseError("a saved file is missing")
+            raise LostContent("a saved copy is missing")
         return bytes(row[0])
+
+    def plain(self, state: str) -> bytes:
+        """The content itself, checked."""
+        try:
+            return zlib.decompress(data) if (data := self.content(state)) else b""
+        except zlib.error:
+            raise LostContent("a saved copy is damaged") from None
 
     def close(self) -> None:
         self.db.close()

@@ -24,8 +24,8 @@ def travel(recorder: Recorder, run: str, record: Record, *, back: bool) -> dict[
     if back:
         _mark(store, run, "undoing")
     with store.transaction():
-        for step in steps:  # a missing copy must show before anything is deleted
-            store.content(step.wanted)
+        for step in steps:  # a lost copy must show before anything is deleted
+            store.plain(step.wanted)
         loaded = ((step, store.content(step.wanted)) for step in _ordered(steps))
         outcomes |= {step.path: outcome for step, outcome in recorder.tree.restore(loaded)}
         recorder.disown([path for path, outcome in outcomes.items() if outcome == "done"])

@@ -10,6 +10,7 @@ from hintloop.messages import Json
 from hintloop.workspace import Workspace
 
 _BATCH_PATHS, _BATCH_BYTES = 500, 2 * 1024 * 1024
+_MANY = 2000
 
 
 class Sight(NamedTuple):
@@ -53,9 +54,10 @@ class Tree:
         return list(self.workspace.request("capture.locate", path=path)["paths"])
 
     def read(self, paths: Sequence[str], *, dated: bool) -> Iterator[tuple[str, Sight, bytes]]:
-        done = 0
+        # Compressing a whole project would double the wait for its first command.
+        done, level = 0, 1 if len(paths) < _MANY else 0
         while batch := paths[done : done + _BATCH_PATHS]:
-            reply, start = self._request("capture.read", paths=batch, dated=dated), 0
+            reply, start = self._request("capture.read", paths=batch, dated=dated, level=level), 0
             for path, (state, length, *facts) in zip(batch, reply["entries"], strict=False):
                 yield path, Sight(state, *facts), reply["data"][start : start + length]
                 start += length

@@ -11,6 +11,7 @@ A state is a short text, and two are equal when the paths hold the same:
 
 from __future__ import annotations
 
+import errno
 import os
 import stat
 import zlib
@@ -38,9 +39,15 @@ def locate(call: Call, path: str) -> dict[str, Any]:
 
 
 def read(
-    call: Call, paths: list[str], roots: list[str], skip: list[str], largest: int, dated: bool
+    call: Call,
+    paths: list[str],
+    roots: list[str],
+    skip: list[str],
+    largest: int,
+    dated: bool,
+    level: int,
 ) -> dict[str, Any]:
-    """As many of `paths` as fill a batch. `data` has their contents, each compressed.
+    """As many of `paths` as fill a batch. `data` has their contents, each in zlib's form.
 
     An entry is a state, a length in `data`, an inode, and the times of birth and last change.
     """
@@ -53,7 +60,7 @@ def read(
             direct[parent] = os.path.realpath(parent) == parent
         reason = off_limits(path, roots, skip)
         state, content, status = look(path, largest, reason) if direct[parent] else ("", b"", None)
-        parts.append(zlib.compress(content, 1) if state[:1] in ("f", "l") else b"")
+        parts.append(zlib.compress(content, level) if state[:1] in ("f", "l") else b"")
         birth = born(path, status) if status and dated else 0
         inode, changed = (status.st_ino, latest(status.st_ctime_ns)) if status else (0, 0)
         entries.append((state, len(parts[-1]), hash(inode), birth, changed))
@@ -93,9 +100,9 @@ def look(path: str, largest: int, reason: str = "") -> tuple[str, bytes, os.stat
             reason = "large"
         else:
             return f"f{mode}{digest(content)}", content, status
-    except (FileNotFoundError, NotADirectoryError):
-        return "", b"", None
-    except OSError:
+    except OSError as error:
+        if error.errno in (errno.ENOENT, errno.ENOTDIR, errno.ELOOP):
+            return "", b"", None
         reason = "unreadable"
     return f"?{reason} {signature(status) if status else 0}", b"", status
 
