@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from hintloop.checkpoints.index import Difference
+from hintloop.checkpoints.record import Change
 from hintloop.checkpoints.store import Store
-from hintloop.checkpoints.tree import within
+from hintloop.workspace.patterns import within
 
 if TYPE_CHECKING:
     from filelock import BaseFileLock
@@ -36,12 +37,16 @@ class OpenCall:
         return "moved" if older and not difference.copied else ""
 
 
-def claims(calls: list[OpenCall], difference: Difference) -> dict[str, str]:
-    """The runs that a change belongs to, each with its doubt."""
-    near = [call for call in calls if call.covers(difference.path)]
+def claims(calls: list[OpenCall], difference: Difference) -> dict[str, Change]:
+    """The runs that a difference belongs to, each with the change to record."""
+    path, before, now, _ = difference
+    near = [call for call in calls if call.covers(path)]
     near = [call for call in near if call.is_edit and call.alive] or near
-    found = {call.run: call.doubt(difference) for call in near}
-    return dict.fromkeys(found, "shared") if len(found) > 1 else found
+    shared = "shared" if len({call.run for call in near}) > 1 else ""
+    return {
+        call.run: Change(path, before, now.state, shared or call.doubt(difference), call.is_edit)
+        for call in near
+    }
 
 
 class Calls:

@@ -71,12 +71,9 @@ class Checkpoints:
         from hintloop.checkpoints.ledger import Ledger
         from hintloop.checkpoints.tree import Tree
 
-        own = os.path.realpath(self._home)
-        skip = [] if any(Path(f).is_relative_to(own) for f in self._folders) else [own]
-        skip += [os.path.join(own, name) for name in ("checkpoints", "conversations")]
-        tree = Tree(self._state.workspace, self._folders, skip, self._limits)
-        path = _store_path(self._home, self._state.root) if self._save else None
-        return Ledger(path, tree, self.notices.append)
+        path = _store_path(self._home, self._state.root)
+        tree = Tree(self._state, self._folders, os.path.realpath(path.parent), self._limits)
+        return Ledger(path if self._save else None, tree, self.notices.append)
 
     def start_run(self, run_id: str, *, new: bool = True) -> None:
         """Does no work. `new` is False for a run that is carried on."""

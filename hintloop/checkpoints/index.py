@@ -10,7 +10,8 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from hintloop.checkpoints.store import Store, packed, unpacked
-from hintloop.checkpoints.tree import Sight, Tree, within
+from hintloop.checkpoints.tree import Sight, Tree
+from hintloop.workspace.patterns import within
 
 UNKNOWN = "?unknown"  # in a folder that was never listed. Absence there proves nothing.
 
@@ -44,7 +45,8 @@ class Update:
 
     def scan(self) -> list[Difference]:
         folders = ((unpacked(p), digest) for p, digest in self.store.sql("SELECT * FROM folders"))
-        known = {path: digest for path, digest in folders if within(path, self.tree.roots)}
+        prefixes = tuple(os.path.join(root, "") for root in self.tree.roots)  # `within` is slower
+        known = {path: digest for path, digest in folders if (path + os.sep).startswith(prefixes)}
         reply = self.tree.scan(known)
         self.now, complete = reply["now"], set(known)
         for folder, digest, entries in reply["listings"]:

@@ -11,12 +11,14 @@ DOUBTS = {
     "between": "it was also changed between the run's tool calls",
     "shared": "another agent's command was running when it changed",
     "crash": "it changed during or after a call that was cut short",
+    "guarded": "the sandbox protects it, and no approved edit made the change",
     "moved": "it was moved from a place that undo does not cover, and may be the only copy",
 }
 _GAPS = {
     "ignored": "it is ignored",
     "repository": "undo leaves repository data alone",
     "outside": "it is outside the project",
+    "hidden": "a rule denies reading it",
     "large": "it is over {limit:g} MB",
     "special": "it is a pipe, socket or device",
     "unreadable": "it cannot be read",
@@ -32,6 +34,7 @@ class Change(NamedTuple):
     before: str
     after: str
     doubt: str = ""
+    edited: bool = False  # by edit tools alone
 
     @property
     def gap(self) -> str:
@@ -43,7 +46,7 @@ class Change(NamedTuple):
     def is_of_file(self) -> bool:
         """Whether it belongs among the files changed, as folders and ignored files do not."""
         if self.gap:
-            return self.gap in ("large", "outside", "unreadable")
+            return self.gap in ("large", "outside", "unreadable", "hidden")
         return self.before[:1] in ("f", "l") or self.after[:1] in ("f", "l")
 
 
@@ -64,8 +67,8 @@ class Record:
         status = store.sql("SELECT status FROM runs WHERE id = ?", (run,)).fetchone()
         record = cls(*status or ())
         chains: dict[str, list[Change]] = defaultdict(list)
-        query = "SELECT path, before, after, doubt, stayed FROM changes WHERE run = ? ORDER BY id"
-        for path, *states, stayed in store.sql(query, (run,)):
+        query = "SELECT * FROM changes WHERE run = ? ORDER BY id"
+        for _, _, path, *states, stayed in store.sql(query, (run,)):
             change = Change(unpacked(path), *states)
             _extend(chains[change.path], change)
             if stayed:
@@ -88,6 +91,7 @@ class Record:
 
 def _extend(chain: list[Change], change: Change) -> None:
     if chain and (last := chain[-1]).after == change.before:
-        chain[-1] = last._replace(after=change.after, doubt=last.doubt or change.doubt)
+        doubt, edited = last.doubt or change.doubt, last.edited and change.edited
+        chain[-1] = Change(last.path, last.before, change.after, doubt, edited)
     else:
         chain.append(change)

@@ -78,9 +78,8 @@ class Recorder:
 
     def _attribute(self, calls: list[OpenCall], found: list[Difference]) -> None:
         for difference in found:
-            path, before, now, _ = difference
-            for run, doubt in claims(calls, difference).items():
-                self._add(run, Change(path, before, now.state, doubt))
+            for run, change in claims(calls, difference).items():
+                self._add(run, change)
 
     def _add(self, run: str, change: Change) -> None:
         self.store.sql(
@@ -89,6 +88,7 @@ class Recorder:
             (run, time.time()),
         )
         self.store.sql(
-            "INSERT INTO changes (run, path, before, after, doubt) VALUES (?, ?, ?, ?, ?)",
-            (run, packed(change.path), change.before, change.after, change.doubt),
+            "INSERT INTO changes (run, path, before, after, doubt, edited)"
+" VALUES (?, ?, ?, ?, ?, ?)",
+            (run, packed(change.path), *change[1:]),
         )

@@ -8,19 +8,23 @@ from hintloop.checkpoints.record import DOUBTS, Record
 from hintloop.checkpoints.recorder import Recorder
 from hintloop.checkpoints.store import Store, packed
 from hintloop.checkpoints.tree import Step
+from hintloop.workspace.patterns import within
 
 
 def travel(recorder: Recorder, run: str, record: Record, *, back: bool) -> dict[str, str]:
     """Gives each path's outcome: "done", "needless", or why it was left."""
     store, outcomes, steps = recorder.store, {}, []
+    protected = recorder.tree.guarded()
     for path, (change, *more) in record.changes.items():
-        if doubt := "between" if more else change.doubt:
-            if back:
-                outcomes[path] = DOUBTS[doubt]
-        elif back:
-            steps.append(Step(path, change.after, change.before))
-        elif path not in record.stayed:
-            steps.append(Step(path, change.before, change.after))
+        guarded = within(path, protected)
+        doubt = "between" if more else "guarded" if guarded and not change.edited else change.doubt
+        if not back and (path in record.stayed or more or change.doubt):
+            continue
+        if doubt:
+            outcomes[path] = DOUBTS[doubt]
+        else:
+            states = (change.after, change.before) if back else (change.before, change.after)
+            steps.append(Step(path, *states, unconfined=guarded))
     if back:
         _mark(store, run, "undoing")
     with store.transaction():

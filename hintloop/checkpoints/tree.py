@@ -1,13 +1,15 @@
 """The project's files as the workspace's worker shows them."""
 
-import os
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from itertools import groupby
+from typing import NamedTuple
 
 from hintloop.checkpoints.limits import Limits
 from hintloop.messages import Json
+from hintloop.system_state import SystemState
 from hintloop.workspace import Workspace
+from hintloop.workspace.patterns import within
+from hintloop.workspace.sandbox import sensitive
 
 _BATCH_PATHS, _BATCH_BYTES = 500, 2 * 1024 * 1024
 _MANY = 2000
@@ -26,18 +28,19 @@ class Step(NamedTuple):
     path: str
     expected: str
     wanted: str
+    unconfined: bool = False
 
 
-def within(path: str, folders: Iterable[str]) -> bool:
-    return any((path + os.sep).startswith(f.rstrip(os.sep) + os.sep) for f in folders)
-
-
-@dataclass(frozen=True)
 class Tree:
-    workspace: Workspace
-    roots: list[str]
-    skip: list[str]  # hintloop's own folder, which may lie inside the project
-    limits: Limits
+    def __init__(self, state: SystemState, roots: list[str], store: str, limits: Limits) -> None:
+        self._state, self.roots, self.limits = state, roots, limits
+        # A project can hold credentials or hintloop's own folder, as a home directory does.
+        private = [*sensitive.private_paths(), store]
+        self._skip = [path for path in private if not any(within(r, [path]) for r in roots)]
+
+    def guarded(self) -> list[str]:
+        """What the sandbox lets only an approved edit change, such as the project's settings."""
+        return sensitive.guarded_paths(self.roots) if self._state.workspace.confined else []
 
     def scan(self, known: dict[str, int]) -> Json:
         limits = {
@@ -46,18 +49,21 @@ class Tree:
             "bytes": self.limits.tree_bytes,
             "seconds": self.limits.scan_seconds,
         }
-        return self.workspace.request(
-            "listing.scan", roots=self.roots, skip=self.skip, known=known, limits=limits
+        return self._state.workspace.request(
+            "listing.scan", roots=self.roots, skip=self._skip, known=known, limits=limits
         )
 
     def locate(self, path: str) -> list[str]:
-        return list(self.workspace.request("capture.locate", path=path)["paths"])
+        return list(self._state.workspace.request("capture.locate", path=path)["paths"])
 
     def read(self, paths: Sequence[str], *, dated: bool) -> Iterator[tuple[str, Sight, bytes]]:
         # Compressing a whole project would double the wait for its first command.
         done, level = 0, 1 if len(paths) < _MANY else 0
         while batch := paths[done : done + _BATCH_PATHS]:
-            reply, start = self._request("capture.read", paths=batch, dated=dated, level=level), 0
+            reply = self._state.workspace.request(
+                "capture.read", paths=batch, scope=self._scope, dated=dated, level=level
+            )
+            start = 0
             for path, (state, length, *facts) in zip(batch, reply["entries"], strict=False):
                 yield path, Sight(state, *facts), reply["data"][start : start + length]
                 start += length
@@ -65,7 +71,11 @@ class Tree:
 
     def restore(self, steps: Iterable[tuple[Step, bytes]]) -> Iterator[tuple[Step, str]]:
         """Takes each step, with the content that it needs, and gives its outcome."""
-        rest = iter(steps)
+        workspace = self._state.workspace
+        for unconfined, some in groupby(steps, lambda pair: pair[0].unconfined):
+            yield from self._restore(workspace.unconfined() if unconfined else workspace, some)
+
+    def _restore(self, workspace: Workspace, rest: Iterator[tuple[Step, bytes]]) -> Iterator[tuple[Step, str]]:
         while True:
             batch, size = [], 0
             for step, content in rest:
@@ -74,14 +84,15 @@ class Tree:
                     break
             if not batch:
                 return
-            reply = self._request(
+            reply = workspace.request(
                 "restore.apply",
-                steps=[(*step, len(content)) for step, content in batch],
+ scope=self._scope,
+                steps=[(*step[:3], len(content)) for step, content in batch],
                 data=b"".join(content for _, content in batch),
             )
             yield from zip((step for step, _ in batch), reply["outcomes"], strict=True)
 
-    def _request(self, op: str, **body: Any) -> Json:
-        return self.workspace.request(
-            op, roots=self.roots, skip=self.skip, largest=self.limits.file_bytes, **body
-        )
+    @property
+    def _scope(self) -> Json:
+        hidden, largest = self._state.policy.hidden, self.limits.file_bytes
+        return {"roots": self.roots, "skip": self._skip, "hidden": hidden, "largest": largest}

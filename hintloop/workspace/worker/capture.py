@@ -18,6 +18,7 @@ import zlib
 from hashlib import sha256
 
 from .call import Call, Refusal
+from .ignore import Hidden
 from .listing import REPOSITORIES
 from .stamps import born, latest, signature
 
@@ -38,28 +39,21 @@ def locate(call: Call, path: str) -> dict[str, Any]:
     return {"paths": paths}
 
 
-def read(
-    call: Call,
-    paths: list[str],
-    roots: list[str],
-    skip: list[str],
-    largest: int,
-    dated: bool,
-    level: int,
-) -> dict[str, Any]:
+def read(call: Call, paths: list[str], scope: dict[str, Any], dated: bool, level: int) -> dict[str, Any]:
     """As many of `paths` as fill a batch. `data` has their contents, each in zlib's form.
 
     An entry is a state, a length in `data`, an inode, and the times of birth and last change.
     """
     entries, parts, size = [], [], 0
-    direct: dict[str, bool] = {}
+    direct: dict[str, bool] = {}  # whether a folder is reached through no link
+    covered = Scope(**scope)
     for path in paths:
         if call.cancelled:
             raise Refusal("Cancelled.", "cancelled")
         if (parent := os.path.dirname(path)) not in direct:
             direct[parent] = os.path.realpath(parent) == parent
-        reason = off_limits(path, roots, skip)
-        state, content, status = look(path, largest, reason) if direct[parent] else ("", b"", None)
+        reason = covered.off_limits(path)
+        state, content, status = look(path, covered.largest, reason) if direct[parent] else ("", b"", None)
         parts.append(zlib.compress(content, level) if state[:1] in ("f", "l") else b"")
         birth = born(path, status) if status and dated else 0
         inode, changed = (status.st_ino, latest(status.st_ctime_ns)) if status else (0, 0)
@@ -69,12 +63,20 @@ def read(
     return {"entries": entries, "data": b"".join(parts)}
 
 
-def off_limits(path: str, roots: list[str], skip: list[str]) -> str:
-    """Why undo must neither keep nor change this path, if that is so."""
-    for root in roots:
-        if _below(path, root) and not any(_below(path + os.sep, other) for other in skip):
-            return "" if REPOSITORIES.isdisjoint(path[len(root) :].split(os.sep)) else "repository"
-    return "outside"
+class Scope:
+    """What checkpoints cover."""
+
+    def __init__(self, roots: list[str], skip: list[str], hidden: list[str], largest: int) -> None:
+        self._roots, self._skip, self._hidden, self.largest = roots, skip, Hidden(hidden), largest
+
+    def off_limits(self, path: str) -> str:
+        """Why undo must neither keep nor change this path, if that is so."""
+        root = next((root for root in self._roots if _below(path, root)), None)
+        if root is None or any(_below(path + os.sep, other) for other in self._skip):
+            return "outside"
+        if not REPOSITORIES.isdisjoint(path[len(root) :].split(os.sep)):
+            return "repository"
+        return "hidden" if self._hidden.covers(path) else ""
 
 
 def _below(path: str, folder: str) -> bool:

@@ -10,7 +10,7 @@ import zlib
 from contextlib import contextmanager, suppress
 
 from .call import Call, Refusal
-from .capture import digest, look, off_limits
+from .capture import Scope, digest, look
 from .listing import CACHES
 
 TYPE_CHECKING = False
@@ -22,24 +22,22 @@ _PASSING = (errno.ENOSPC, errno.EDQUOT, errno.EIO, errno.EMFILE)  # worth anothe
 _CHANGED = "it has changed since"
 
 
-def apply(
-    call: Call, steps: list[list[Any]], data: bytes, roots: list[str], skip: list[str], largest: int
-) -> dict[str, Any]:
+def apply(call: Call, steps: list[list[Any]], data: bytes, scope: dict[str, Any]) -> dict[str, Any]:
     """A step is a path, the state expected, the state wanted, and its length in `data`.
 
     Each outcome is "done", "needless", or why the path was left. Repeating a step is harmless.
     """
-    outcomes, start = [], 0
+    outcomes, start, covered = [], 0, Scope(**scope)
     for path, expected, wanted, length in steps:
         if call.cancelled:
             raise Refusal("Cancelled.", "cancelled")
         content = zlib.decompress(data[start : start + length]) if length else b""
         start += length
-        if off_limits(path, roots, skip):
-            outcomes.append("it is no longer part of the project")
+        if covered.off_limits(path):
+            outcomes.append("it is now hidden, or outside the project")
             continue
         try:
-            outcomes.append(_step(path, expected, wanted, content, largest))
+            outcomes.append(_step(path, expected, wanted, content, covered.largest))
         except OSError as error:
             if error.errno in _PASSING:
                 raise OSError(error.errno, error.strerror, path) from None
