@@ -11,7 +11,7 @@ class Limits:
     # Past one of the next three, commands are not covered. Edits still are.
     tree_entries: int = 100_000
     tree_bytes: int = 1024 * MB
-    scan_seconds: int = 20
+    scan_seconds: int = 10
     store_bytes: int = 2048 * MB  # for one project
     all_stores_bytes: int = 5120 * MB
     days: int = 30

@@ -89,6 +89,6 @@ class Recorder:
         )
         self.store.sql(
             "INSERT INTO changes (run, path, before, after, doubt, edited)"
-" VALUES (?, ?, ?, ?, ?, ?)",
+            " VALUES (?, ?, ?, ?, ?, ?)",
             (run, packed(change.path), *change[1:]),
         )

@@ -75,7 +75,9 @@ class Tree:
         for unconfined, some in groupby(steps, lambda pair: pair[0].unconfined):
             yield from self._restore(workspace.unconfined() if unconfined else workspace, some)
 
-    def _restore(self, workspace: Workspace, rest: Iterator[tuple[Step, bytes]]) -> Iterator[tuple[Step, str]]:
+    def _restore(
+        self, workspace: Workspace, rest: Iterator[tuple[Step, bytes]]
+    ) -> Iterator[tuple[Step, str]]:
         while True:
             batch, size = [], 0
             for step, content in rest:
@@ -86,7 +88,7 @@ class Tree:
                 return
             reply = workspace.request(
                 "restore.apply",
- scope=self._scope,
+                scope=self._scope,
                 steps=[(*step[:3], len(content)) for step, content in batch],
                 data=b"".join(content for _, content in batch),
             )

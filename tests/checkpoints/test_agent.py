@@ -224,4 +224,6 @@ def test_what_read_is_denied_is_never_copied(make_agent, sandboxed, server, put,
         assert finish(agent).files_changed == agent.undo().restored == ["a"]
     (store,) = (home / "checkpoints").iterdir()
     with closing(sqlite3.connect(store)) as db:
-        assert [zlib.decompress(data) for (data,) in db.execute("SELECT data FROM contents")] == [b""]
+        assert [zlib.decompress(data) for (data,) in db.execute("SELECT data FROM contents")] == [
+            b""
+        ]

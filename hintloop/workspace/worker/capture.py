@@ -39,7 +39,9 @@ def locate(call: Call, path: str) -> dict[str, Any]:
     return {"paths": paths}
 
 
-def read(call: Call, paths: list[str], scope: dict[str, Any], dated: bool, level: int) -> dict[str, Any]:
+def read(
+    call: Call, paths: list[str], scope: dict[str, Any], dated: bool, level: int
+) -> dict[str, Any]:
     """As many of `paths` as fill a batch. `data` has their contents, each in zlib's form.
 
     An entry is a state, a length in `data`, an inode, and the times of birth and last change.
@@ -53,7 +55,9 @@ def read(call: Call, paths: list[str], scope: dict[str, Any], dated: bool, level
         if (parent := os.path.dirname(path)) not in direct:
             direct[parent] = os.path.realpath(parent) == parent
         reason = covered.off_limits(path)
-        state, content, status = look(path, covered.largest, reason) if direct[parent] else ("", b"", None)
+        state, content, status = (
+            look(path, covered.largest, reason) if direct[parent] else ("", b"", None)
+        )
         parts.append(zlib.compress(content, level) if state[:1] in ("f", "l") else b"")
         birth = born(path, status) if status and dated else 0
         inode, changed = (status.st_ino, latest(status.st_ctime_ns)) if status else (0, 0)
