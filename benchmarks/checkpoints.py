@@ -39,6 +39,11 @@ def timed(work):
     return (time.perf_counter() - start) * 1000
 
 
+def processor_time():
+    workers = psutil.Process().children(recursive=True)
+    return time.process_time() + sum(sum(worker.cpu_times()[:2]) for worker in workers)
+
+
 def show(label, *times):
     spread = f"  (median of {len(times)}; slowest {max(times):.1f})" if times[1:] else ""
     print(f"{label:<52}{statistics.median(times):9.1f} ms{spread}", flush=True)
@@ -93,6 +98,10 @@ def costs(root, count):
         pairs = [call(checkpoints, command, lambda: change(files[:10])) for _ in range(count)]
         show("later, before a command", *(before for before, _ in pairs))
         show("later, after a command that changed 10 files", *(after for _, after in pairs))
+        used = processor_time()
+        for _ in range(count):
+            call(checkpoints, command)
+        show("later, no change: processor time", (processor_time() - used) * 1000 / count / 2)
         edit = Action("edit", str(files[0]))
         edits = [sum(call(checkpoints, edit, lambda: change(files[:1]))) for _ in range(count)]
         show("around an edit", *edits)

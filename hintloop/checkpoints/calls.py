@@ -2,17 +2,16 @@
 
 import json
 import os
+import sys
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from pathlib import Path
+from typing import IO
 
 from hintloop.checkpoints.index import Difference
 from hintloop.checkpoints.record import Change
 from hintloop.checkpoints.store import Store
 from hintloop.workspace.patterns import within
-
-if TYPE_CHECKING:
-    from filelock import BaseFileLock
 
 
 @dataclass(frozen=True)
@@ -54,7 +53,7 @@ class Calls:
 
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._held: dict[str, BaseFileLock | None] = {}
+        self._held: dict[str, IO[bytes] | None] = {}
 
     def all(self) -> list[OpenCall]:
         rows = self._store.sql("SELECT * FROM calls").fetchall()
@@ -64,9 +63,8 @@ class Calls:
         ]
 
     def open(self, id: str, run: str, scope: list[str], is_edit: bool, now: int) -> None:
-        if lock := self._lock(id):
-            lock.acquire(blocking=False)
-        self._held[id] = lock
+        path = self._store.path
+        self._held[id] = _locked(path.with_suffix(f".{id}")) if path else None
         row = (id, run, json.dumps(scope), is_edit, now, now)
         self._store.sql("INSERT INTO calls VALUES (?, ?, ?, ?, ?, ?)", row)
 
@@ -79,28 +77,32 @@ class Calls:
 
     def release(self, id: str) -> None:
         """From now on, the call counts as cut short if it is still in the store."""
-        if lock := self._held.pop(id, None):
-            _free(lock)
+        if lease := self._held.pop(id, None):
+            lease.close()
+            with suppress(OSError):
+                os.unlink(lease.name)
 
     def _alive(self, id: str) -> bool:
-        if id in self._held or not (lock := self._lock(id)):
+        if id in self._held or not self._store.path:
             return id in self._held
         try:
-            lock.acquire(blocking=False)
-        except TimeoutError:
+            with _locked(path := self._store.path.with_suffix(f".{id}")):
+                pass
+            path.unlink()
+        except (BlockingIOError, PermissionError):  # Windows will not delete an open file
             return True
-        _free(lock)
         return False
 
-    def _lock(self, id: str) -> "BaseFileLock | None":
-        if not self._store.path:
-            return None
-        from filelock import FileLock
 
-        return FileLock(self._store.path.with_suffix(f".{id}"), mode=0o600, thread_local=False)
+def _locked(path: Path) -> IO[bytes]:
+    # `filelock` would double the cost of a checkpoint in a small project.
+    file = path.open("ab", buffering=0)
+    if sys.platform != "win32":
+        import fcntl
 
-
-def _free(lock: "BaseFileLock") -> None:
-    lock.release()
-    with suppress(OSError):
-        os.unlink(lock.lock_file)
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except OSError:
+            file.close()
+            raise
+    return file

@@ -44,16 +44,17 @@ class Update:
     _dropped: set[str] = field(default_factory=set)
 
     def scan(self) -> list[Difference]:
-        folders = ((unpacked(p), digest) for p, digest in self.store.sql("SELECT * FROM folders"))
-        prefixes = tuple(os.path.join(root, "") for root in self.tree.roots)  # `within` is slower
-        known = {path: digest for path, digest in folders if (path + os.sep).startswith(prefixes)}
-        reply = self.tree.scan(known)
-        self.now, complete = reply["now"], set(known)
+        reply = self.tree.scan(self.store.sql("SELECT * FROM folders").fetchall())
+        self.now = reply["now"]
+        complete: set[str] = set()  # folders whose former entries are all known
         for folder, digest, entries in reply["listings"]:
+            if self._doubt(packed(folder)):
+                complete.add(folder)
             self._compare(folder, entries, complete)
             self.store.sql("REPLACE INTO folders VALUES (?, ?)", (packed(folder), digest))
         for folder, exists in reply["gone"].items():
-            self._leave(folder, exists)
+            if within(folder, self.tree.roots):  # another agent may have further folders
+                self._leave(folder, exists)
         self._queue("pinned AND folder NOT IN (SELECT path FROM folders)")
         return self._finish()
 

@@ -1,14 +1,10 @@
 """A change as a unified diff, in the form that `git apply` takes."""
 
 from collections.abc import Iterator
-from difflib import unified_diff
-from io import StringIO
 
 from hintloop.checkpoints.record import Change
 from hintloop.checkpoints.store import Store
-
-_CONTEXT = 3
-_MOST_COMPARED = 5_000  # lines. The comparison can take quadratic time.
+from hintloop.workspace.diffs import compare
 
 
 def patch(store: Store, name: str, change: Change) -> str:
@@ -31,41 +27,14 @@ def _lines(store: Store, name: str, before: str, after: str) -> Iterator[str]:
     if old == new:
         return
     a, b = a if before else "/dev/null", b if after else "/dev/null"
-    if (old_lines := _text(old)) is None or (new_lines := _text(new)) is None:
+    if b"\0" in old or b"\0" in new:
         yield f"Binary files {a} and {b} differ\n"
         return
-    yield f"--- {a}\n+++ {b}\n"
-    for line in _hunks(old_lines, new_lines):
-        yield line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n"
-
-
-def _hunks(old: list[str], new: list[str]) -> Iterator[str]:
-    head = max(0, _shared(old, new) - _CONTEXT)
-    old, new = old[head:], new[head:]
-    tail = max(0, _shared(old[::-1], new[::-1]) - 2 * _CONTEXT)
-    old, new = old[: len(old) - tail], new[: len(new) - tail]
-    if max(len(old), len(new)) > _MOST_COMPARED:
-        yield f"@@ -{head + bool(old)},{len(old)} +{head + bool(new)},{len(new)} @@\n"
-        yield from (f"-{line}" for line in old)
-        yield from (f"+{line}" for line in new)
-        return
-    for line in list(unified_diff(old, new, n=_CONTEXT))[2:]:
-        if line.startswith("@@"):
-            ranges = (part.partition(",") for part in line.split()[1:3])
-            moved = (f"{at[0]}{int(at[1:]) + head}{comma}{size}" for at, comma, size in ranges)
-            line = f"@@ {' '.join(moved)} @@\n"
-        yield line
-
-
-def _shared(old: list[str], new: list[str]) -> int:
-    unlike = (at for at, (a, b) in enumerate(zip(old, new, strict=False)) if a != b)
-    return next(unlike, min(len(old), len(new)))
-
-
-def _text(content: bytes) -> list[str] | None:
-    if b"\0" in content:
-        return None
-    return StringIO(content.decode("utf-8", "replace"), newline="\n").readlines()
+    # Bytes that are not UTF-8 must still differ when they are compared.
+    was, now = (side.decode("utf-8", "surrogateescape") for side in (old, new))
+    text = compare(was, now, "").text
+    hunks = text[text.index("@@") :].encode("utf-8", "surrogateescape").decode("utf-8", "replace")
+    yield f"--- {a}\n+++ {b}\n{hunks}"
 
 
 def _mode(state: str) -> str:

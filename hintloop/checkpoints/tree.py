@@ -42,7 +42,8 @@ class Tree:
         """What the sandbox lets only an approved edit change, such as the project's settings."""
         return sensitive.guarded_paths(self.roots) if self._state.workspace.confined else []
 
-    def scan(self, known: dict[str, int]) -> Json:
+    def scan(self, known: list[tuple[bytes, int]]) -> Json:
+        """`known` has the index's folders, each with its digest."""
         limits = {
             "file": self.limits.file_bytes,
             "entries": self.limits.tree_entries,
@@ -50,7 +51,12 @@ class Tree:
             "seconds": self.limits.scan_seconds,
         }
         return self._state.workspace.request(
-            "listing.scan", roots=self.roots, skip=self._skip, known=known, limits=limits
+            "listing.scan",
+            roots=self.roots,
+            skip=self._skip,
+            data=b"\0".join([path for path, _ in known]),
+            digests=[digest for _, digest in known],
+            limits=limits,
         )
 
     def locate(self, path: str) -> list[str]:

@@ -9,6 +9,7 @@ import pytest
 from hintloop import SystemState
 from hintloop.checkpoints import Checkpoints, Limits
 from hintloop.permissions.actions import Action
+from hintloop.workspace import Workspace, launch
 
 NUMBERS = itertools.count()
 
@@ -16,8 +17,9 @@ NUMBERS = itertools.count()
 class Actor:
     """Stands in for an agent: it changes files between `before` and `after`."""
 
-    def __init__(self, root, folders=(), save=True, **limits):
+    def __init__(self, workspace, root, folders=(), save=True, **limits):
         self.root, self.state = root, SystemState(root)
+        self.state.workspace = workspace
         self.checkpoints = Checkpoints(
             self.state, [str(f) for f in folders], save=save, limits=Limits(**limits)
         )
@@ -57,13 +59,23 @@ class Actor:
 
     def close(self):
         self.checkpoints.close()
-        self.state.close()
+
+
+@pytest.fixture(scope="package")
+def workspace():
+    """One worker serves every test, since it keeps no state."""
+    with closing(Workspace(launch.local())) as workspace:
+        yield workspace
 
 
 @pytest.fixture
-def make_actor(project):
+def make_actor(workspace, project):
     with ExitStack() as stack:
-        yield lambda root=project, **options: stack.enter_context(closing(Actor(root, **options)))
+
+        def make(root=project, **options):
+            return stack.enter_context(closing(Actor(workspace, root, **options)))
+
+        yield make
 
 
 @pytest.fixture

@@ -146,7 +146,7 @@ def test_extra_folders_are_covered(make_actor, tmp_path):
     assert os.listdir(extra) == []
 
 
-@pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
+@pytest.mark.skipif(os.name != "posix" or os.geteuid() != 0, reason="needs root")
 def test_root_leaves_files_with_their_owner(actor, project, put):
     put({"dir/changed": "a", "dir/deleted": "a"})
     for path in project.rglob("*"):

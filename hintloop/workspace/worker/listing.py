@@ -28,14 +28,20 @@ _IGNORE_FILES = (".gitignore",)  # `.ignore` often names files that are under ve
 
 
 def scan(
-    call: Call, roots: list[str], skip: list[str], known: dict[str, int], limits: dict[str, int]
+    call: Call,
+    roots: list[str],
+    skip: list[str],
+    data: bytes,
+    digests: list[int],
+    limits: dict[str, int],
 ) -> dict[str, Any]:
-    """Lists, parents first, each folder whose digest is not the `known` one.
+    """Lists, parents first, each folder whose digest is not the known one.
 
-    A digest of 0 matches nothing. `gone` has the known folders that were not reached, and says
-    whether each still exists.
+    `data` has the known folders' paths, parted by NULs. A digest of 0 matches nothing. `gone` has
+    the known folders that were not reached, and says whether each still exists.
     """
     now, survey = clock(), _Survey(skip, limits)
+    known = dict(zip(data.decode("utf-8", "surrogatepass").split("\0"), digests))
     listings = []
     pending = [(root, Ignore.at(root, root, _IGNORE_FILES), False) for root in roots]
     reached = set()

@@ -6,6 +6,7 @@ import errno
 import os
 import shutil
 import stat
+import sys
 import zlib
 from contextlib import contextmanager, suppress
 
@@ -99,7 +100,7 @@ def _replace(
 
 
 def _finish(path: str, wanted: str, old: os.stat_result | None) -> None:
-    if hasattr(os, "geteuid") and (old or os.geteuid() == 0):  # root must not take a user's files
+    if sys.platform != "win32" and (old or os.geteuid() == 0):  # root must not take files over
         like = old or os.stat(os.path.dirname(path))
         with suppress(OSError):
             os.lchown(path, like.st_uid, like.st_gid)
