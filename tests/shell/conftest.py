@@ -9,11 +9,20 @@ from hintloop import SystemState
 CHOSEN = {name: os.environ[name] for name in ["HINTLOOP_SHELL"] if name in os.environ}
 
 
+@pytest.fixture(scope="module")
+def workspace(tmp_path_factory):
+    """One worker for a file's tests, which is quick and safe: it holds none of a shell's state."""
+    home = tmp_path_factory.mktemp("user")
+    owner = SystemState(home, env={"HOME": str(home), "BASE": "base", **CHOSEN})
+    yield owner.workspace
+    owner.close()
+
+
 @pytest.fixture
-def state(project):
-    state = SystemState(project, env={"HOME": str(project.parent), "BASE": "base", **CHOSEN})
-    yield state
-    state.close()
+def state(project, workspace):
+    state = SystemState(project)
+    state.workspace = workspace
+    return state
 
 
 @pytest.fixture
