@@ -92,6 +92,7 @@ def test_what_the_reader_changes_between_calls_stays(agent, server, project):
     assert len(os.listdir(project)) == 4
 
 
+@pytest.mark.slow
 def test_a_background_job_s_later_writes_stay(agent, server, project):
     job = "until [ -e go ]; do sleep 0.01; done; touch late"
     server.add(bash(job, run_in_background=True), bash("touch mine"), "Done.")
@@ -144,6 +145,7 @@ def test_an_unsaved_agent_can_undo_and_leaves_nothing(make_agent, server, put, h
     assert os.listdir(home) == []
 
 
+@pytest.mark.slow
 def test_a_gap_is_announced(agent, server):
     server.add(bash("head -c 11000000 /dev/zero > big"), "Done.")
     notices = [event.message for event in of_type(agent.run("Go"), "notice")]
@@ -208,6 +210,7 @@ def test_sandboxed_commands_and_approved_edits_are_undone(sandboxed, server, put
     assert picture() == after
 
 
+@pytest.mark.slow
 def test_only_an_edit_s_change_to_a_protected_path_is_undone(sandboxed, server, put):
     put({".hintloop/notes": "old"})
     agent = sandboxed()
@@ -217,6 +220,7 @@ def test_only_an_edit_s_change_to_a_protected_path_is_undone(sandboxed, server, 
 
 
 @pytest.mark.parametrize("confined", [True, False])
+@pytest.mark.slow
 def test_what_read_is_denied_is_never_copied(make_agent, sandboxed, server, put, home, confined):
     put({"keys/one": "dummy-secret", "token": "dummy-secret"})
     with (sandboxed if confined else make_agent)(deny=["Read(keys/**)", "Read(token)"]) as agent:

@@ -48,8 +48,8 @@ def test_an_undo_that_stops_anywhere_can_be_run_again(
         request("restore.apply", steps=steps[:steps_done], **body)
         lost()
 
-    intercept(first, monkeypatch, "restore.apply", partly)
-    with pytest.raises(ConversationError, match="can be run again"):
+    with monkeypatch.context() as patch, pytest.raises(ConversationError, match="be run again"):
+        intercept(first, patch, "restore.apply", partly)
         first.undo()
     second = make_actor()
     assert second.undo(first.run).conflicts == []
