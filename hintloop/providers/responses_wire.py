@@ -86,7 +86,7 @@ class ResponsesWire(Wire):
         return [*items, {"type": "message", "role": "user", "content": said}] if said else items
 
     def reader(self) -> "_Reader":
-        return _Reader()
+        return _Reader(self.max_tokens)
 
 
 def _input_parts(content: Sequence[Block]) -> Iterator[Json]:
@@ -166,7 +166,8 @@ class _Item:
 
 
 class _Reader:
-    def __init__(self) -> None:
+    def __init__(self, max_tokens: int) -> None:
+        self._max_tokens = max_tokens
         self._items: list[_Item] = []
         self._ids = CallIds()
         self._response: Json | None = None
@@ -219,14 +220,18 @@ class _Reader:
         if (response := self._response) is None:
             raise failures.ended_early()
         reason = (response.get("incomplete_details") or {}).get("reason")
-        stop: Stop = "length" if reason or response.get("status") == "incomplete" else "end"
+        usage = openai_usage(response.get("usage") or {}, "input_tokens", "output_tokens")
+        # llama.cpp calls a reply completed even when the limit cut it off.
+        at_limit = usage and usage.output_tokens == self._max_tokens
+        cut = reason or at_limit or response.get("status") == "incomplete"
+        stop: Stop = "length" if cut else "end"
         if reason == "content_filter" or any(item.refuses for item in self._items):
             stop = "refusal"
         notes = (n for i in self._items for part in i.parts for n in part.get("annotations") or [])
         return WireReply(
             [block for item in self._items for block in item.blocks()],
             stop,
-            openai_usage(response.get("usage") or {}, "input_tokens", "output_tokens"),
+            usage,
             cited(notes),
             sum(item.data["type"] == "web_search_call" for item in self._items),
         )

@@ -1,0 +1,138 @@
+import pytest
+from support import of_type
+from wires import anthropic, ask, chat, responses
+
+from hintloop.events import Usage
+from hintloop.runtime import Caller, shared
+from hintloop.testing import Call
+
+TEXT = {"type": "text", "text": "Hi"}
+COUNTS = {"prompt_tokens": 100, "completion_tokens": 5}
+
+
+def list_price(model, provider, **counts):
+    import genai_prices
+
+    price = genai_prices.calc_price(genai_prices.Usage(**counts), model, provider_id=provider)
+    return float(price.total_price)
+
+
+def test_cached_tokens_are_counted_in_and_priced_apart(make_model, server):
+    cached = {"cache_read_input_tokens": 900, "cache_creation_input_tokens": 90}
+    server.add(anthropic(TEXT, usage={"input_tokens": 10, "output_tokens": 5, **cached}))
+    details = {"input_tokens_details": {"cached_tokens": 900, "cache_write_tokens": 90}}
+    server.add(responses(usage={"input_tokens": 1000, "output_tokens": 5, **details}))
+    counts = {"input_tokens": 1000, "cache_read_tokens": 900, "cache_write_tokens": 90}
+    for provider in ("anthropic", "openai"):
+        model = make_model(provider)
+        usage = ask(model).reply.usage
+        cost = list_price(model.name, provider, **counts, output_tokens=5)
+        assert usage == Usage(1000, 900, 90, 5, cost)
+        assert 0 < cost < list_price(model.name, provider, input_tokens=1000, output_tokens=5)
+
+
+@pytest.mark.parametrize(
+    ("more", "expected"),
+    [
+        ({"total_tokens": 150}, Usage(100, 0, 0, 50)),
+        ({"prompt_cache_hit_tokens": 64}, Usage(100, 64, 0, 5)),
+        ({"cost": 0.25}, Usage(100, 0, 0, 5, 0.25)),
+        ({"cost_in_usd_ticks": 5e9}, Usage(100, 0, 0, 5, 0.5)),
+        (
+            {"cost": 0.25, "is_byok": True, "cost_details": {"upstream_inference_cost": 1}},
+            Usage(100, 0, 0, 5, 1.25),
+        ),
+    ],
+)
+def test_chat_usage_is_normalised(make_model, server, more, expected):
+    server.add(chat({"content": "Hi"}, usage=COUNTS | more))
+    assert ask(make_model("openrouter", "unlisted/model")).reply.usage == expected
+
+
+@pytest.mark.parametrize(
+    ("provider", "model"),
+    [
+        *((name, None) for name in ("anthropic", "openai", "openrouter", "xai", "deepseek")),
+        ("gemini", None),
+        ("openrouter", "openai/gpt-6.2-sol"),
+    ],
+)
+def test_the_default_models_have_a_price_and_a_window(make_model, provider, model):
+    model = shared.submit(make_model(provider, model).describe()).result()
+    assert model.priced and model.context_window >= 200_000
+
+
+@pytest.mark.parametrize(
+    ("provider", "model", "window"),
+    [("anthropic", "claude-sonnet-9", 1_000_000), ("ollama", "gpt-4o", None), ("xai", "new", None)],
+)
+def test_an_unknown_price_is_none(make_model, server, provider, model, window):
+    server.add("Hi")
+    model = make_model(provider, model)
+    assert ask(model).reply.usage.cost is None
+    assert (model.priced, model.context_window) == (False, window)
+
+
+def test_counts_that_contradict_each_other_have_no_price(make_model, server):
+    server.add(chat(usage=COUNTS | {"prompt_tokens_details": {"cached_tokens": 500}}))
+    assert ask(make_model("deepseek")).reply.usage.cost is None
+
+
+def test_max_cost_stops_a_run_before_the_next_request(make_agent, server):
+    server.otherwise = Call("Glob", {"pattern": "*"})
+    events = list(make_agent(max_cost=1e-6).run("Go"))
+    assert events[-1].kind == "budget" and len(server.requests) == 1
+    assert not of_type(events, "notice")
+
+
+def test_max_cost_says_at_the_start_that_the_price_is_unknown(make_agent, server):
+    server.add("Hi")
+    kinds = [event.type for event in make_agent(model="unlisted", max_cost=1).run("Go")]
+    assert kinds.index("notice") < kinds.index("iteration_start") and kinds[-1] == "done"
+
+
+def search(model, allowed=(), blocked=()):
+    return shared.submit(model.search_web("pytest", allowed, blocked, Caller(shared))).result()
+
+
+PAGE = {"url": "https://example.org/", "title": "A\npage"}
+FOUND = "Hi\n\nSources:\n- A page: https://example.org/"
+
+
+def test_anthropic_searches_and_each_search_is_priced(make_model, server):
+    usage = {"input_tokens": 10, "output_tokens": 5, "server_tool_use": {"web_search_requests": 2}}
+    results = {"type": "web_search_tool_result", "content": [PAGE]}
+    server.add(anthropic({"type": "server_tool_use"}, results, TEXT, usage=usage))
+    model = make_model("anthropic")
+    text, usage = search(model, ["example.org"], ["example.com"])
+    assert text == FOUND
+    counts = {"input_tokens": 10, "output_tokens": 5, "web_searches": 2}
+    assert usage.cost == list_price(model.name, "anthropic", **counts) > 0.01
+    (tool,) = server.requests[0]["tools"]
+    assert tool["allowed_domains"] == ["example.org"] and "blocked_domains" not in tool
+
+
+@pytest.mark.parametrize(
+    ("provider", "model", "more"),
+    [
+        ("openai", None, {}),
+        ("openai", "gpt-4o", {}),
+        ("xai", None, {"filters": {"excluded_domains": ["example.com"]}}),
+    ],
+)
+def test_openai_and_xai_search_on_responses(make_model, server, provider, model, more):
+    said = {"type": "message", "content": [{"text": "Hi", "annotations": [PAGE]}]}
+    server.add(responses({"type": "web_search_call"}, said))
+    assert search(make_model(provider, model), blocked=["example.com"])[0] == FOUND
+    assert server.requests[0]["tools"] == [{"type": "web_search", **more}]
+
+
+def test_openrouter_searches_on_chat(make_model, server):
+    server.add(chat({"content": "Hi", "annotations": [{"url_citation": PAGE}]}))
+    assert search(make_model("openrouter"))[0] == FOUND
+    assert server.requests[0]["tools"][0]["type"] == "openrouter:web_search"
+
+
+@pytest.mark.parametrize("chosen", [("deepseek",), ("ollama",), ("openai", "qwen3")])
+def test_others_have_no_search(make_model, server, chosen):
+    assert search(make_model(*chosen)) is None and server.requests == []
