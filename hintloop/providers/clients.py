@@ -3,6 +3,7 @@
 import asyncio
 import json
 import os
+import ssl
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from dataclasses import dataclass
@@ -50,9 +51,11 @@ class OwnClient:
 
         name, url = self._endpoint.sdk, self._base_url()
         sdk = import_module(name)
-        # HTTP_PROXY is for the way out: a proxy cannot reach this machine's loopback.
-        direct = urlsplit(url).hostname in _LOOPBACK and url.startswith("http:")
-        http = httpx2.AsyncClient(trust_env=False, follow_redirects=True) if direct else None
+        http = None
+        if url.startswith("http:") and urlsplit(url).hostname in _LOOPBACK:
+            # No proxy can reach this machine's loopback, and certificates take 40 ms to load.
+            trusts_nobody = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+            http = httpx2.AsyncClient(trust_env=False, verify=trusts_nobody, follow_redirects=True)
         return getattr(sdk, _CLASSES[name])(
             api_key=self._choice.api_key or "none",
             base_url=url,
