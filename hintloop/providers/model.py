@@ -1,7 +1,7 @@
 """A provider as the loop uses it: one request gives one reply that is safe to keep."""
 
 import asyncio
-from collections.abc import Container, Sequence
+from collections.abc import Callable, Container, Sequence
 from concurrent.futures import Future
 from contextlib import aclosing
 from dataclasses import replace
@@ -24,6 +24,7 @@ class Model:
         self, chosen: Choice | Provider, options: Options, context_window: int | None = None
     ) -> None:
         self._options = options
+        self.observers: list[Callable[[Request, Reply], None]] = []
         self._lookup: Future[prices.Listing] | None = None
         self._listing: prices.Listing | None = None
         self._source: Source
@@ -76,6 +77,12 @@ class Model:
         )
         self.context_window = self._source.context_window or self.context_window
         await self.describe()
+        reply = self._with_cost(reply)
+        for observe in self.observers:
+            observe(request, reply)
+        return reply
+
+    def _with_cost(self, reply: Reply) -> Reply:
         if not (usage := reply.usage) or not self._listing:
             return reply
         if usage.cost is not None:  # the provider's own figure

@@ -1,6 +1,6 @@
 """The models of one agent: the chosen one, the small one and the fallbacks."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from hintloop.config.choice import Choice, choose, choose_beside
@@ -10,7 +10,7 @@ from hintloop.config.variables import Variables
 from hintloop.errors import ConfigError
 from hintloop.providers.model import Model
 from hintloop.providers.options import Options
-from hintloop.providers.protocol import Provider
+from hintloop.providers.protocol import Provider, Reply, Request
 
 
 class Models:
@@ -37,6 +37,7 @@ class Models:
         self._options = Options.read(variables, effort)
         self._window = context_window
         self._made: list[Model] = []
+        self.observers: list[Callable[[Request, Reply], None]] = []  # of every model's replies
         self.notices: list[str] = []  # for the loop to announce
         if provider is None or isinstance(provider, str):
             self._chosen = self._make(choose(variables, provider, model, api_key, base_url, client))
@@ -126,6 +127,7 @@ class Models:
             self._secrets.add_key(chosen.service.key_variable, chosen.api_key)
             self.notices += chosen.notices
         self._made.append(Model(chosen, self._options, self._window))
+        self._made[-1].observers = self.observers
         return self._made[-1]
 
 
