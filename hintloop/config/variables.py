@@ -44,6 +44,7 @@ class Variables:
     origins: dict[str, str] = field(default_factory=dict)
     keys: list[tuple[str, str]] = field(default_factory=list, repr=False)  # losing ones too
     notices: list[str] = field(default_factory=list)
+    untrusted: set[str] = field(default_factory=set)  # set by a project that is not trusted
 
     def get(self, name: str) -> str | None:
         return self.values.get(name)
@@ -71,6 +72,8 @@ class Variables:
                     elsewhere.add(service.key_variable)
             elif not (fault := _fault(name, value)):
                 self.values[name], self.origins[name] = value, origin
+                if not trusted:
+                    self.untrusted.add(name)
             elif ours:
                 raise ConfigError(f"{name} in {origin} {fault}.")
             else:

@@ -29,7 +29,8 @@ class AnthropicWire(Wire):
     endpoint = Endpoint("anthropic", "/v1/messages", "messages")
     extras: ClassVar = {
         "effort": "effort|output_config",
-        "thinking": r"adaptive|thinking\.\w|budget_tokens|thinking.{0,20}(not supp|extra in)",
+        "thinking": r"adaptive|thinking\.\w|budget_tokens|expected .thinking"
+        r"|thinking.{0,20}(not supported|extra inputs)",
         "automatic_cache": "cache_control",
         "cache_mark": "cache_control",
     }

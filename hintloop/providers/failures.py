@@ -15,7 +15,7 @@ from hintloop.text import one_line
 # Statuses mislead: xAI gives 400 for a bad key, and an error inside a stream comes with 200. So a
 # kind is known by its words or by its status, and the first that fits wins.
 _KINDS = (
-    ("quota", (402,), r"insufficient_quota|billing_error|credit balance|insufficient balance"),
+    ("quota", (402,), r"insufficient_quota|billing_error|credit balance|available credits"),
     ("auth", (401,), r"authentication_error|(incorrect|invalid|valid).api.key|api key not valid"),
     ("rate_limit", (429,), r"rate_limit"),
     (
@@ -30,7 +30,7 @@ _KINDS = (
         (),
         r"bound to a different conversation|invalid .?signature|thought.signature"
         r"|required (following|'reasoning') item|invalid_encrypted_content"
-        r"|thinking.? blocks.*cannot be modified|reasoning_content",
+        r"|thinking.? blocks.*cannot be modified|thinking\.signature|reasoning_content",
     ),
     ("auth", (403,), r"permission_error"),
     ("not_found", (404,), r"not_found_error|model_not_found|model not exist|not a valid model"),

@@ -48,8 +48,7 @@ class Models:
             fallback_models = [fallback_models]
         self._fallbacks = [self._beside(other) for other in fallback_models]
         self._untried = list(self._fallbacks)
-        small_model = small_model or self._usual_small_model()
-        self._small = self._beside(small_model) if small_model else None
+        self._small = self._beside(small_model) if small_model else self._usual_small_model()
 
     @property
     def small(self) -> Model:
@@ -94,11 +93,23 @@ class Models:
         for model in self._made:
             await model.aclose()
 
-    def _usual_small_model(self) -> str | None:
-        """SMALL_MODEL must not take an embedder's own provider or client out of the picture."""
+    def _usual_small_model(self) -> Model | None:
+        """SMALL_MODEL was not written for this agent, so it may not fit."""
         name, choice = self._variables.get("SMALL_MODEL"), self._chosen.choice
         ours = choice is not None and choice.client is None
-        return name if name and (ours or split_model(name)[0]) else None
+        if not name or not (ours or split_model(name)[0]):
+            return None
+        try:
+            small = self._beside(name)
+        except ConfigError as error:
+            problem = str(error).partition("\n")[0]
+        else:
+            elsewhere = small.provider_name != self._chosen.provider_name
+            if not (elsewhere and "SMALL_MODEL" in self._variables.untrusted):
+                return small
+            problem = "It is another provider's, and the folder is not trusted."
+        self.notices.append(f"Ignored SMALL_MODEL. {problem}")
+        return None
 
     def _beside(
         self,

@@ -10,8 +10,10 @@ from support import ROOT, of_type
 from hintloop import CodingAgent, ConfigError
 from hintloop.config.choice import choose, choose_beside
 from hintloop.config.model_ids import retirement
+from hintloop.config.secrets import Secrets
 from hintloop.config.services import KEY_VARIABLES
 from hintloop.config.variables import NAMES, Variables, load_variables
+from hintloop.providers.models import Models
 from hintloop.testing import Fail
 
 URL = "http://127.0.0.1:1/v1"  # never contacted
@@ -198,6 +200,22 @@ def test_a_project_redirects_or_starts_nothing_until_it_is_trusted(project, text
     variables = load_variables(project)
     assert variables.values == {} and "not trusted" in variables.notices[0]
     assert len(load_variables(project, trusted=True).values) == text.count("=")
+
+
+@pytest.mark.parametrize(
+    ("text", "trusted", "small"),
+    [
+        ("SMALL_MODEL=tiny", False, "ollama:tiny"),
+        ("SMALL_MODEL=xai:grok-4.3\nXAI_API_KEY=key", True, "xai:grok-4.3"),
+        ("SMALL_MODEL=xai:grok-4.3\nXAI_API_KEY=key", False, "ollama:big"),
+        ("SMALL_MODEL=xai:grok-4.3", True, "ollama:big"),
+    ],
+)
+def test_a_small_model_that_does_not_fit_is_ignored(project, text, trusted, small):
+    (project / ".env").write_text(text)
+    models = Models(load_variables(project, trusted=trusted), Secrets(), "ollama", "big", None, URL)
+    assert models.small.id == small
+    assert len(models.notices) == (models.small is models.main)
 
 
 def test_a_projects_env_is_never_exported(project):

@@ -36,7 +36,10 @@ def make_noter(make_agent, notes):
 
 @pytest.mark.parametrize(
     "how",
-    ["end", *(pytest.param(h, marks=pytest.mark.slow) for h in ("drop", "error", "garbage", "stall"))],
+    [
+        "end",
+        *(pytest.param(h, marks=pytest.mark.slow) for h in ("drop", "error", "garbage", "stall")),
+    ],
 )
 def test_a_fault_at_every_chunk_doubles_nothing(make_noter, server, notes, monkeypatch, wire, how):
     monkeypatch.setenv("HINTLOOP_STALL_TIMEOUT", "0.5" if how == "stall" else "60")
