@@ -34,13 +34,8 @@ def make_noter(make_agent, notes):
     return lambda wire, **options: make_agent(wire, tools=[note], builtin_tools=[], **options)
 
 
-@pytest.mark.parametrize(
-    "how",
-    [
-        "end",
-        *(pytest.param(h, marks=pytest.mark.slow) for h in ("drop", "error", "garbage", "stall")),
-    ],
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("how", ["end", "drop", "error", "garbage", "stall"])
 def test_a_fault_at_every_chunk_doubles_nothing(make_noter, server, notes, monkeypatch, wire, how):
     monkeypatch.setenv("HINTLOOP_STALL_TIMEOUT", "0.5" if how == "stall" else "60")
     turn, broken = 0, set()
@@ -71,6 +66,14 @@ def test_a_fault_at_every_chunk_doubles_nothing(make_noter, server, notes, monke
     assert notes == [n for turn in turns for n in (turn, -turn)]
     kept = [text_of(m["content"]) for m in agent.messages if m["role"] == "assistant"]
     assert kept == shown == [*(f"Turn {turn}." for turn in turns), "Done."]
+
+
+@pytest.mark.parametrize("how", ["end", "error"])
+def test_a_call_in_a_reply_that_breaks_off_does_not_run(make_noter, server, notes, wire, how):
+    server.add(Break(reply(1), -3, how), reply(2), "Done.")
+    agent = make_noter(wire)
+    assert agent.run("Go").wait().text == "Done."
+    assert notes == [2, -2] and "Turn 1." not in json.dumps(agent.messages)
 
 
 def test_the_faults_above_reach_the_last_chunk(make_noter, server, wire):
