@@ -54,6 +54,7 @@ class GlobTool(BaseTool):
             target=self.action(params).target,
             bases=self._bases(params),
             exclude=globbing.anchored([glob[1:]], folder) if glob.startswith("!") else [],
+            spared=globbing.spelt_out([glob]),
             most=_MOST_PATHS,
             seconds=searching.SECONDS,
             **searching.scope(self.state),

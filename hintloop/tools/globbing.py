@@ -73,9 +73,16 @@ def literal_start(pattern: str) -> tuple[str, str]:
     return re.sub(r"\\(.)", r"\1", start), "/".join(parts[plain:])
 
 
+def spelt_out(globs: list[str]) -> list[str]:
+    """The names that the globs give with no wildcard. These are wanted even if they are ignored."""
+    patterns = (pattern for glob in globs if not glob.startswith("!") for pattern in expand(glob))
+    parts = {part for pattern in patterns for part in pattern.split("/")}
+    return sorted(literal_start(part)[0] for part in parts if _PLAIN.fullmatch(part))
+
+
 def anchored(globs: list[str], *folders: str) -> list[str]:
     """Patterns that start at the file system's root. One with a slash may start at any folder."""
-    starts = dict.fromkeys(escape(PurePath(os.path.normpath(f)).as_posix()) for f in folders)
+    starts = dict.fromkeys(_escape(PurePath(os.path.normpath(f)).as_posix()) for f in folders)
     patterns = []
     for glob in globs:
         sign = "!" * glob.startswith("!")
@@ -87,5 +94,5 @@ def anchored(globs: list[str], *folders: str) -> list[str]:
     return patterns
 
 
-def escape(path: str) -> str:
+def _escape(path: str) -> str:
     return re.sub(r"[*?\[\\]", r"\\\g<0>", path)

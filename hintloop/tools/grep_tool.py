@@ -1,6 +1,5 @@
 import os
 from collections.abc import Iterator
-from pathlib import PurePath
 
 from hintloop.errors import ToolError
 from hintloop.messages import Json
@@ -49,13 +48,13 @@ class GrepTool(BaseTool):
         path, mode = self.action(params).target, params.get("output_mode")
         listed = globbing.split_list(params.get("glob", ""))
         listed = [glob + "**" * (glob[0] != "!" and glob[-1] == "/") for glob in listed]
-        globs = globbing.anchored(listed, path, self.state.current_directory)
         query = searching.scope(self.state) | {
             "pattern": params["pattern"],
             "ignore_case": params.get("-i", False),
             "multiline": params.get("multiline", False),
             "counting": mode == "count",
-            "globs": globs,
+            "globs": globbing.anchored(listed, path, self.state.current_directory),
+            "spared": globbing.spelt_out(listed),
             "types": [g for name in params.get("type", "").split(",") for g in type_globs(name)],
             "block_seconds": BLOCK_SECONDS,
         }
@@ -65,7 +64,6 @@ class GrepTool(BaseTool):
             "grep.run",
             path=path,
             query=query,
-            outright=_spelt_out(globs, path),
             lines=_context(params) if mode == "content" else None,
             skip=skip,
             most=most,
@@ -109,13 +107,6 @@ class GrepTool(BaseTool):
 def _context(params: Json) -> dict[str, int]:
     around = int(params.get("-C", 0))
     return {"before": int(params.get("-B", around)), "after": int(params.get("-A", around))}
-
-
-def _spelt_out(globs: list[str], folder: str) -> list[str]:
-    """The paths below `folder` that the globs name before any wildcard."""
-    top = PurePath(os.path.normpath(folder))
-    starts = (top / globbing.literal_start(glob)[0] for glob in globs if glob[0] != "!")
-    return sorted({path.relative_to(top).as_posix() for path in starts if top in path.parents})
 
 
 def _how_to_go_on(found: Json, params: Json, shown: int) -> str:

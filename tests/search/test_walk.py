@@ -8,46 +8,34 @@ import pytest
 from hintloop.workspace.worker.walk import walk
 
 
-@pytest.fixture(autouse=True)
-def no_user_rules(tmp_path, monkeypatch):
-    for name in ("HOME", "USERPROFILE", "XDG_CONFIG_HOME"):
-        monkeypatch.setenv(name, str(tmp_path / "user"))
-
-
-def lay(root, files):
-    for name, text in files.items():
-        (root / name).parent.mkdir(parents=True, exist_ok=True)
-        (root / name).write_bytes(text.encode())
-
-
 def files(root, **options):
     entries = (e for e in walk(str(root), **options) if not e.is_dir(follow_symlinks=False))
     return sorted(os.path.relpath(e.path, root).replace(os.sep, "/") for e in entries)
 
 
-def test_nested_rules_hold_without_a_repository(project):
-    lay(project, {".gitignore": "*.log\n/gen\n", "sub/.gitignore": "!kept.log\n"})
-    lay(project, dict.fromkeys(["a.log", "gen/a", "sub/gen/a", "sub/kept.log", "sub/b.log"], ""))
+def test_nested_rules_hold_without_a_repository(project, lay):
+    lay({".gitignore": "*.log\n/gen\n", "sub/.gitignore": "!kept.log\n"})
+    lay(dict.fromkeys(["a.log", "gen/a", "sub/gen/a", "sub/kept.log", "sub/b.log"], ""))
     assert files(project) == [".gitignore", "sub/.gitignore", "sub/gen/a", "sub/kept.log"]
     assert files(project / "sub", project=str(project)) == [".gitignore", "gen/a", "kept.log"]
 
 
-def test_an_ignore_file_saved_on_windows(project):
-    lay(project, {".gitignore": "\ufeffa\r\nb  \r\n# c\r\n", "a": "", "b": "", "# c": ""})
+def test_an_ignore_file_saved_on_windows(project, lay):
+    lay({".gitignore": "\ufeffa\r\nb  \r\n# c\r\n", "a": "", "b": "", "# c": ""})
     assert files(project) == ["# c", ".gitignore"]
 
 
-def test_excludes_of_the_repository_and_the_user(project, tmp_path):
-    lay(tmp_path, {"user/git/ignore": "*.swp\n"})
-    lay(project, {".git/info/exclude": "mine\n", "mine": "", "a.swp": "", "a": ""})
+def test_excludes_of_the_repository_and_the_user(project, lay, tmp_path):
+    lay({"user/git/ignore": "*.swp\n"}, tmp_path)
+    lay({".git/info/exclude": "mine\n", "mine": "", "a.swp": "", "a": ""})
     assert files(project) == ["a"]
-    lay(tmp_path, {"user/.gitconfig": "[core]\n\texcludesFile = ~/skip\n", "user/skip": "a\n"})
+    lay({"user/.gitconfig": "[core]\n\texcludesFile = ~/skip\n", "user/skip": "a\n"}, tmp_path)
     assert files(project) == ["a.swp"]
 
 
-def test_git_rules_stop_at_a_nested_repository(project):
-    lay(project, {".gitignore": "*.log\n", ".ignore": "*.tmp\n", "sub/.git/HEAD": ""})
-    lay(project, {"sub/a.log": "", "sub/a.tmp": ""})
+def test_git_rules_stop_at_a_nested_repository(project, lay):
+    lay({".gitignore": "*.log\n", ".ignore": "*.tmp\n", "sub/.git/HEAD": ""})
+    lay({"sub/a.log": "", "sub/a.tmp": ""})
     assert files(project) == [".gitignore", ".ignore", "sub/a.log"]
     assert "sub/a.tmp" in files(project, ignore_files=[".gitignore"])
 
@@ -57,20 +45,20 @@ def test_git_rules_stop_at_a_nested_repository(project):
     [{".gitignore": rule} for rule in ("out/", "out/*", "out/**", "out\nlib")]
     + [{"out/.gitignore": "*"}],
 )
-def test_an_ignored_folder_is_walked_when_named(project, rules):
-    lay(project, {**rules, "out/lib/a.js": ""})
+def test_an_ignored_folder_is_walked_when_named(project, lay, rules):
+    lay({**rules, "out/lib/a.js": ""})
     assert "out/lib/a.js" not in files(project)
     assert "lib/a.js" in files(project / "out", project=str(project))
     assert files(project / "out/lib", project=str(project)) == ["a.js"]
 
 
-def test_many_stars_do_not_backtrack(project):
-    lay(project, {".gitignore": "*a" * 30 + "*b\n", "a" * 100: "", "a" * 40 + "b": ""})
+def test_many_stars_do_not_backtrack(project, lay):
+    lay({".gitignore": "*a" * 30 + "*b\n", "a" * 100: "", "a" * 40 + "b": ""})
     assert files(project) == [".gitignore", "a" * 100]
 
 
 @pytest.mark.skipif(not shutil.which("git") or os.name == "nt", reason="needs git and POSIX names")
-def test_random_rules_agree_with_git(project):
+def test_random_rules_agree_with_git(project, lay):
     rng = random.Random(3)
     folders, names = ["a", "b", "ab", "a.d"], ["x", "x.c", "ab.c", "[x]", "y z", "!x"]
     parts = [*folders, *names, "*", "**", "*.c", "?", "a*", "[a-b]", "[!a]*", r"\[x]", "*a*b*"]
@@ -85,7 +73,7 @@ def test_random_rules_agree_with_git(project):
         tree = {f"{place}/{rng.choice(names)}": "" for place in places}
         for place in (".", *places[:2]):
             tree[f"{place}/.gitignore"] = "\n".join(rule() for _ in range(4))
-        lay(project / str(case), tree)
+        lay(tree, project / str(case))
     subprocess.run(["git", "init", "-q"], cwd=project, check=True)
     listed = subprocess.check_output(["git", "ls-files", "-oz", "--exclude-standard"], cwd=project)
     assert files(project) == sorted(listed.decode().split("\0")[:-1])

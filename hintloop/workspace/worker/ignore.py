@@ -62,19 +62,22 @@ class Ignore:
     def at(cls, folder: str, project: str | None, files: Sequence[str] = IGNORE_FILES) -> Ignore:
         """The rules in a folder that was named outright, its own included.
 
-        They start at its repository's top, or with no repository at `project`. Those that would
-        leave the whole folder out are dropped.
+        They start at its repository's top, or with no repository at `project`.
         """
         top, *below = _lineage(os.path.realpath(folder), project and os.path.realpath(project))
         rules = cls(files).read(top)
         for path in below:
-            name = os.path.basename(path)
-            inner = rules.enter(name).read(path)
-            emptied = inner.ignores(_ANY_NAME, False) and not rules.ignores(_ANY_NAME, False)
-            if rules.ignores(name, True) or emptied:
-                inner = cls(files).read(path)
-            rules = cls(files) if emptied and inner.ignores(_ANY_NAME, False) else inner
+            rules = rules.insist(path)
         return rules
+
+    def insist(self, subfolder: str) -> Ignore:
+        """The rules in a subfolder, its own included, without any that leave all of it out."""
+        name = os.path.basename(subfolder)
+        inner = self.enter(name).read(subfolder)
+        emptied = inner.ignores(_ANY_NAME, False) and not self.ignores(_ANY_NAME, False)
+        if self.ignores(name, True) or emptied:
+            inner = Ignore(self.files).read(subfolder)
+        return Ignore(self.files) if emptied and inner.ignores(_ANY_NAME, False) else inner
 
     def enter(self, name: str) -> Ignore:
         """The rules that a subfolder inherits."""

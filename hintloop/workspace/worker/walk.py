@@ -10,7 +10,7 @@ from .ignore import IGNORE_FILES, Hidden, Ignore
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Iterator, Sequence
+    from collections.abc import Callable, Container, Iterator, Sequence
 
     from .globs import GlobSet
 
@@ -74,15 +74,19 @@ class Folder:
         folder._unread = False
         return folder
 
-    def child(self, name: str) -> Folder:
+    def child(self, name: str, spared: Container[str] = ()) -> Folder:
+        """A subfolder. One whose name is `spared` counts as named outright."""
         if self._unread:
             self._ignore, self._unread = self._ignore.read(self.path), False
         hiding = self._hiding and [inner for g in self._hiding if (inner := g.enter(name))]
         path = self.path + name if self.path.endswith(os.sep) else self.path + os.sep + name
-        return Folder(path, self._ignore.enter(name), self._hidden, hiding)
+        ignore = self._ignore.insist(path) if name in spared else self._ignore.enter(name)
+        folder = Folder(path, ignore, self._hidden, hiding)
+        folder._unread = name not in spared
+        return folder
 
-    def scan(self) -> tuple[list[Entry], list[Entry]]:
-        """Its subfolders, and its other entries."""
+    def scan(self, spared: Container[str] = ()) -> tuple[list[Entry], list[Entry]]:
+        """Its subfolders, and its other entries. No ignore file removes a name that is `spared`."""
         if self._hiding is None:
             return [], []
         with os.scandir(self.path) as listing:
@@ -92,7 +96,7 @@ class Folder:
         entries.pop(".git", None)
         for _, globs in self._ignore.layers:
             for name in _suspects(globs, entries):
-                if self._ignore.ignores(name, _is_folder(entries[name])):
+                if name not in spared and self._ignore.ignores(name, _is_folder(entries[name])):
                     del entries[name]
         if self._hidden:
             self._drop_hidden(entries)

@@ -36,7 +36,7 @@ class Job:
     def __init__(self, query: dict[str, Any], tick: Callable[[], None]) -> None:
         self._query, self._tick = query, tick
         self._root = os.path.join(query["root"], "")
-        self._starts = set(query["starts"])
+        self._spared = set(query["spared"])
         self._deadline = 0.0
         plan = Plan(query["pattern"], query["ignore_case"], query["multiline"])
         self._scanner = Scanner(plan, query["counting"], query["named"], self._between_blocks)
@@ -81,7 +81,7 @@ class Job:
 
     def _list(self, path: str) -> list[Task]:
         folder, globs = self._place(path)
-        folders, others = folder.scan()
+        folders, others = folder.scan(self._spared)
         names = [entry.name for entry in others if entry.is_file(follow_symlinks=False)]
         inner = [entry.name for entry in folders]
         if self._types:
@@ -93,22 +93,20 @@ class Job:
             names = [name for name in names if globs.verdict(name, False) is None]
         if globs:
             inner = [name for name in inner if globs.verdict(name, True) is not False]
-        below = (f"{path}{name}/" for name in inner)
-        tasks: list[Task] = [(sub, None) for sub in below if sub not in self._starts]
+        tasks: list[Task] = [(f"{path}{name}/", None) for name in inner]
         for at in range(0, len(names), _FILES_A_TASK):
             tasks.append((path, names[at : at + _FILES_A_TASK]))
         return tasks
 
     def _place(self, path: str) -> tuple[Folder, GlobSet]:
         if path not in self._places:
-            if path in self._starts:
-                query, full = self._query, os.path.join(self._root, path)
-                folder = Folder.at(full, query["project"], query["hidden"])
-                globs = GlobSet.parse(query["globs"]).at(full)
-            else:
+            if path:
                 parent, slash, name = path[:-1].rpartition("/")
                 folder, globs = self._place(parent + slash)
-                folder, globs = folder.child(name), globs.enter(name)
+                folder, globs = folder.child(name, self._spared), globs.enter(name)
+            else:
+                folder = Folder.at(self._root, self._query["project"], self._query["hidden"])
+                globs = GlobSet.parse(self._query["globs"]).at(self._root)
             self._places[path] = folder, globs
         return self._places[path]
 

@@ -46,6 +46,7 @@ def glob(
     target: str,
     bases: dict[str, list[str]],
     exclude: list[str],
+    spared: list[str],
     project: str,
     hidden: list[str],
     most: int,
@@ -72,7 +73,7 @@ def glob(
             found.update([base] if "" in patterns else [])
         else:
             top, wanted = Folder.at(base, project, hidden), [p or "/*" for p in patterns]
-            for paths in _matches(top, wanted, excluded.at(base)):
+            for paths in _matches(top, wanted, excluded.at(base), spared):
                 _check(call)
                 found.update(paths)
                 if monotonic() > deadline:
@@ -86,14 +87,16 @@ def glob(
     }
 
 
-def _matches(top: Folder, patterns: list[str], excluded: GlobSet) -> Iterator[list[str]]:
+def _matches(
+    top: Folder, patterns: list[str], excluded: GlobSet, spared: list[str]
+) -> Iterator[list[str]]:
     """What matches in each folder. Only a pattern that ends in a slash matches folders."""
     for_folders = GlobSet.parse(pattern for pattern in patterns if pattern.endswith("/"))
     pending = [(top, GlobSet.parse(patterns), for_folders, excluded)]
     while pending:
         folder, globs, for_folders, excluded = pending.pop()
         try:
-            folders, others = folder.scan()
+            folders, others = folder.scan(spared)
         except OSError:
             continue
         prefix = os.path.join(folder.path, "")
@@ -107,7 +110,7 @@ def _matches(top: Folder, patterns: list[str], excluded: GlobSet) -> Iterator[li
                 names.append(name + os.sep)
             if inner := globs.enter(name):
                 below = (inner, for_folders.enter(name), excluded.enter(name))
-                pending.append((folder.child(name), *below))
+                pending.append((folder.child(name, spared), *below))
         yield [prefix + name for name in names]
 
 

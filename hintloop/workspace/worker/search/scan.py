@@ -103,7 +103,8 @@ class Scanner:
             for start, end in self._spans(block):
                 text = text or _text(self._without_returns(block))[0]
                 number, at = number + text.count("\n", at, start), start
-                columns.setdefault(number, start - text.rfind("\n", 0, start) - 1)
+                if number not in columns:
+                    columns[number] = start - text.rfind("\n", 0, start) - 1
                 for below in range(min(most, text.count("\n", start, max(start, end - 1)))):
                     columns.setdefault(number + below + 1, 0)
                 if len(columns) >= most:
