@@ -28,6 +28,7 @@ SEARCHES = [
     {"pattern": "deprecationwarning", "-i": True},
     {"pattern": "TODO|FIXME|XXX|HACK"},
     {"pattern": "password|secret|api_key", "-i": True},
+    {"pattern": "pickle|marshal|shelve|subprocess|popen|yaml.load"},
     {"pattern": r"\bretry\b"},
     {"pattern": r"def \w+_async\(", "output_mode": "content"},
     {"pattern": r"class \w+\(.*Error\):"},

@@ -123,7 +123,7 @@ def test_what_read_is_denied_never_shows(lay, call, state, project):
     (project / "to_file").symlink_to("a/.env")
     (project / "to_folder").symlink_to("keys")
     (project.parent / "alias").symlink_to(project)
-    state.policy.hidden = (f"{project}/**/.env", f"{project}/keys")
+    state.policy.deny.add_all([f"Read(/{project}/**/.env)", f"Read(/{project}/keys/**)"])
     for path in (".", "../alias", "a/.."):
         shown = [call("LS", path=path), call("Glob", pattern="**/*", path=path)]
         shown += [call("Grep", pattern=p, path=path) for p in ("needle", "ne+dle")]

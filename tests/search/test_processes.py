@@ -114,9 +114,9 @@ def test_idle_searchers_leave(lay, call, worker):
 
 
 def test_searches_side_by_side_each_count_every_file_once(lay, call):
-    lay({f"{n % 7}/{n % 5}/{n}": "needle\nhay\n" * 300 for n in range(700)})
+    lay({f"{n % 7}/{n % 5}/{n}": "needle\nhay\n" * 100 for n in range(700)})
     params = {"output_mode": "count", "head_limit": 1}
     with ThreadPoolExecutor(4) as threads:
         patterns = ["needle", "needle", "ne+dle", "^h"]
         results = list(threads.map(lambda p: call("Grep", pattern=p, **params), patterns))
-    assert all("210,000 lines match in 700 files" in result.to_text() for result in results)
+    assert all("70,000 lines match in 700 files" in result.to_text() for result in results)

@@ -7,6 +7,7 @@ from time import monotonic
 
 from ..call import Call, Refusal
 from .job import Job
+from .names import path_order
 from .plan import is_literal
 from .pool import Searcher, cores, pool
 
@@ -28,8 +29,10 @@ _in_worker = threading.Lock()
 class Crew:
     """A context manager. The calling thread leads, and others join if there is enough to do."""
 
-    def __init__(self, call: Call, query: dict[str, Any], seconds: float) -> None:
-        self.counts: dict[str, int] = {}
+    def __init__(self, call: Call, query: dict[str, Any], seconds: float, keep: int) -> None:
+        self.counts: dict[str, int] = {}  # at least the first `keep` files that match
+        self.file_count = self.line_count = 0
+        self._keep = keep
         self.slow: list[str] = []
         self.unreadable: list[str] = []
         self.pending: list[Task] = []
@@ -135,7 +138,7 @@ class Crew:
         while tasks := self._next():
             answer = ask("search", {"tasks": tasks, "seconds": self._deadline - monotonic()})
             with self._changed:
-                self.counts.update(answer["counts"])
+                self._tally(answer["counts"])
                 self.slow += answer["slow"]
                 self.unreadable += answer["unreadable"]
                 self.pending += answer["tasks"]
@@ -143,6 +146,16 @@ class Crew:
                 self._changed.notify_all()
                 if self.pending:
                     self._grow()
+
+    def first(self) -> list[str]:
+        return sorted(self.counts, key=path_order)[: self._keep]
+
+    def _tally(self, counts: dict[str, int]) -> None:
+        self.file_count += len(counts)
+        self.line_count += sum(counts.values())
+        self.counts.update(counts)
+        if len(self.counts) > 4 * self._keep:  # memory that the worker takes, it mostly keeps
+            self.counts = {path: self.counts[path] for path in self.first()}
 
     def _next(self) -> list[Task]:
         """A share of the tasks, or none once the search is over."""

@@ -9,7 +9,7 @@ from itertools import islice
 from ..call import Call, Refusal
 from ..walk import walk
 from .crew import Crew
-from .names import path_order, refuse_hidden
+from .names import refuse_hidden
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -33,23 +33,23 @@ def run(
     if not (named := stat.S_ISREG(mode)) and not stat.S_ISDIR(mode):
         raise Refusal(f"{path} is neither a regular file nor a folder.", "not_file")
     root, name = os.path.split(path) if named else (path, "")
-    with Crew(call, {**query, "root": root, "named": named}, seconds) as crew:
+    with Crew(call, {**query, "root": root, "named": named}, seconds, skip + most) as crew:
         if named and lines:
             found = [name]
         else:
             large = not named and _is_large(root, query)
             crew.search([("", [name] if named else None)], large)
-            found = sorted(crew.counts, key=path_order)
+            found = crew.first()
         if lines:
-            shown = crew.show(paths=found[: skip + most], most=skip + most, **lines)
+            shown = crew.show(paths=found, most=skip + most, **lines)
             files = _without_first(shown, skip)
         else:
-            files = [(file, crew.counts[file]) for file in found[skip : skip + most]]
+            files = [(file, crew.counts[file]) for file in found[skip:]]
     return {
         "root": root,
         "files": files,
-        "file_count": len(shown if named and lines else found),
-        "line_count": sum(crew.counts.values()),
+        "file_count": len(shown) if named and lines else crew.file_count,
+        "line_count": crew.line_count,
         "slow": sorted(crew.slow),
         "unreadable": sorted(crew.unreadable)[:3],
         "unreadable_count": len(crew.unreadable),

@@ -60,7 +60,7 @@ def glob(
         _require_folder(path, hidden)
     refuse_hidden(target, hidden)
     found: set[str] = set()
-    outside = []
+    outside, dropped = [], 0
     deadline, excluded = monotonic() + seconds, GlobSet.parse(exclude)
     approved = os.path.join(os.path.realpath(target), "")
     for base, patterns in bases.items():
@@ -76,15 +76,20 @@ def glob(
             for paths in _matches(top, wanted, excluded.at(base), spared):
                 _check(call)
                 found.update(paths)
+                if len(found) > 2 * most and len(bases) == 1:  # with more, a path can come twice
+                    dropped, found = dropped + len(found) - most, _shallowest(found, most)
                 if monotonic() > deadline:
                     break
-    kept = sorted(found, key=lambda name: (name.count(os.sep), name))[:most]
     return {
-        "paths": sorted(kept, key=path_order),
-        "count": len(found),
+        "paths": sorted(_shallowest(found, most), key=path_order),
+        "count": len(found) + dropped,
         "outside": outside,
         "unfinished": monotonic() > deadline,
     }
+
+
+def _shallowest(paths: set[str], most: int) -> set[str]:
+    return set(sorted(paths, key=lambda path: (path.count(os.sep), path))[:most])
 
 
 def _matches(
