@@ -6,11 +6,11 @@ from support import ROOT
 
 PACKAGE = ROOT / "hintloop"
 LAYERS = [
-    {"__init__", "__main__", "cli", "testing", "refactoring"},
+    {"__init__", "__main__", "cli", "web", "acp", "evals", "testing", "refactoring"},
     {"agent", "run"},
     {"loop"},
-    {"tool_registry", "tools"},
-    {"system_state", "hints", "knowledge", "providers", "workspace", "permissions"}
+    {"tool_registry", "tools", "mcp"},
+    {"system_state", "hints", "telemetry", "knowledge", "providers", "workspace", "permissions"}
     | {"conversation", "checkpoints"},
     {"events", "hooks", "messages", "config", "errors", "text", "runtime", "extras"},
 ]

@@ -15,6 +15,7 @@ COMMANDS = {
     "demo": "watch a scripted model mend a failing test; needs no key",
     "doctor": "show the settings and what is installed; --call also tries the model",
     "refactor": "make one change with no questions, and verify it",
+    "web": "serve a page, and AG-UI events, for this project",
 }
 
 
