@@ -32,6 +32,7 @@ from hintloop.providers.protocol import Provider
 from hintloop.run import Run
 from hintloop.runtime import Caller, LoopThread, in_thread, shared
 from hintloop.system_state import SystemState
+from hintloop.telemetry import Telemetry
 from hintloop.tool_registry import ToolRegistry, ToolSource
 from hintloop.tools.base import BaseTool
 
@@ -61,6 +62,7 @@ class CodingAgent:
         builtin_tools: Collection[str] | None = None,
         hints: Iterable[HintSource] = (),
         hooks: Mapping[Moment, Hook | Sequence[Hook]] | None = None,
+        telemetry: Telemetry | bool | None = None,
         permission_mode: str | None = None,
         allow: Iterable[str] = (),
         deny: Iterable[str] = (),

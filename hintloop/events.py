@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable, Iterator, Mapping
 from copy import deepcopy
 from dataclasses import dataclass, field, fields
 from functools import cache
-from typing import Any, ClassVar
+from typing import Any, ClassVar, get_type_hints
 
 
 @cache
@@ -249,3 +249,30 @@ Ending = Done | Error | MaxIterationsReached | Cancelled
 Emit = Callable[[Event], Awaitable[None]]
 
 NO_USAGE = Usage(cost=0.0)
+
+
+def json_schema() -> dict[str, Any]:
+    """The JSON Schema of `to_dict()` of every event, for front ends in other languages."""
+    from pydantic import TypeAdapter
+
+    definitions = {}
+    for cls in (cls for cls in Event.__subclasses__() if cls.__module__ == __name__):
+        own = {
+            name: TypeAdapter(get_type_hints(cls)[name]).json_schema() for name in _field_names(cls)
+        }
+        definitions[cls.__name__] = {
+            "description": cls.__doc__,
+            "type": "object",
+            "properties": {
+                "type": {"const": cls.type},
+                **own,
+                "parent_call_id": {"type": "string"},
+            },
+            "required": ["type", *own],
+        }
+    return {
+        "$schema": "https://json-schema.org/draft/2020-12/schema",
+        "title": "HintloopEvent",
+        "oneOf": [{"$ref": f"#/$defs/{name}"} for name in definitions],
+        "$defs": definitions,
+    }

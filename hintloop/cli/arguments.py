@@ -14,6 +14,7 @@ COMMANDS = {
     "conversations": "list, export or delete saved conversations",
     "demo": "watch a scripted model mend a failing test; needs no key",
     "doctor": "show the settings and what is installed; --call also tries the model",
+    "events": "print the JSON Schema of the events",
     "refactor": "make one change with no questions, and verify it",
     "web": "serve a page, and AG-UI events, for this project",
 }
@@ -71,6 +72,8 @@ def add_agent_flags(parser: ArgumentParser) -> None:
     earlier("-c", "--continue", dest="latest", action="store_true", help="this project's latest")
     earlier("--resume", metavar="ID", help="see `hintloop conversations`")
 
+    parser.add_argument("--otel", action="store_true", help="send traces to an OTLP collector")
+
     limits = parser.add_argument_group("limits").add_argument
     limits("--max-iterations", type=_count, metavar="N", help="model requests in a run")
     limits("--check", metavar="COMMAND", help="must pass before the model may finish")
@@ -94,11 +97,18 @@ def agent_options(args: Namespace) -> dict[str, Any]:
         "sandbox": args.sandbox,
         "extra_directories": args.add_dir and [os.path.abspath(d) for d in args.add_dir],
         "trust_project": args.trust or None,
+        "telemetry": _collector() if args.otel else None,
         "check": args.check,
         "max_cost": args.max_cost,
         "resume": _latest(args.project_dir or ".") if args.latest else args.resume,
     }
     return {name: value for name, value in options.items() if value is not None}
+
+
+def _collector() -> object:
+    from hintloop.telemetry.otlp import to_collector
+
+    return to_collector()
 
 
 def _latest(project: str) -> str:

@@ -19,6 +19,7 @@ from hintloop.permissions.approvals import Approvals
 from hintloop.permissions.setup import configure
 from hintloop.providers.models import Models
 from hintloop.system_state import SystemState
+from hintloop.telemetry.recorder import chosen
 from hintloop.tool_registry import ToolRegistry
 
 DEFAULT_MAX_ITERATIONS = 50
@@ -83,6 +84,7 @@ def _session(
         Checkpoints(state, setup.folders, save=given.save),
         instructions=given.system_prompt,
         check=check,
+        telemetry=given.telemetry and chosen(given.telemetry),
         hooks=HookRunner(setup.settings.get("hooks"), given.hooks),
         notices=setup.notices,  # the policy adds to this list later
     )

@@ -1,17 +1,23 @@
 """What a run shares with its sub-agents: the way to the consumer, and the bill."""
 
+from collections.abc import Container
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 from hintloop.conversation.portable import counts
 from hintloop.errors import BudgetSpent
-from hintloop.events import NO_USAGE, Event, Notice, Usage
+from hintloop.events import NO_USAGE, Delta, Emit, Event, Notice, Usage
 from hintloop.loop.channel import Channel
 from hintloop.loop.session import Session
+from hintloop.messages import text_of
+from hintloop.providers.model import Model
+from hintloop.providers.protocol import Reply, Request
 from hintloop.runtime import Caller
+from hintloop.telemetry.recorder import Note, Recorder, RequestEnd, RequestStart
 from hintloop.text import to_json
 
 E = TypeVar("E", bound=Event)
+N = TypeVar("N", bound=Note)
 
 # Results and hints are masked where they are made.
 _FREE_TEXT = (
@@ -39,6 +45,7 @@ class RunContext:
     root: Session  # the agent's own, also in a sub-agent
     channel: Channel
     caller: Caller
+    recorder: Recorder | None = None
     bill: Bill = field(default_factory=Bill)
     parent_call_id: str | None = None
 
@@ -56,10 +63,30 @@ class RunContext:
             if event.type == "tool_execution_complete":  # nothing else would end its call
                 self.post(event)
             raise
-        await self.channel.send(self.public(event))
+        await self.channel.send(self._traced(self.public(event)))
 
     def post(self, event: Event) -> None:
-        self.channel.post(self.public(event))
+        self.channel.post(self._traced(self.public(event)))
+
+    def _traced(self, note: N) -> N:
+        if self.recorder and not isinstance(note, Delta):
+            self.recorder.note(note)
+        return note
+
+    async def complete(
+        self, model: Model, request: Request, emit: Emit, used_ids: Container[str] = ()
+    ) -> Reply:
+        """Every model request of the run, within its budget."""
+        self.check_budget()
+        start = self._traced(RequestStart(model.provider_name, model.name, self.parent_call_id))
+        try:
+            reply = await model.complete(request, emit, self.caller, used_ids)
+        except BaseException as error:
+            self._traced(RequestEnd(start, error=getattr(error, "kind", type(error).__name__)))
+            raise
+        text = self.root.state.secrets.hide(text_of(reply.content))
+        self._traced(RequestEnd(start, reply.usage, reply.stop, text=text))
+        return reply
 
     async def announce_notices(self) -> None:
         root = self.root

@@ -17,6 +17,7 @@ from hintloop.loop.result import RunResult, Status
 from hintloop.loop.session import Session
 from hintloop.loop.turns import TurnLoop
 from hintloop.runtime import Caller, current_token, in_thread, shared
+from hintloop.telemetry.recorder import Recorder, chosen
 
 logger = logging.getLogger(__name__)
 
@@ -28,6 +29,13 @@ _STATUS: dict[type[Event], Status] = {
     Error: "error",
     Cancelled: "cancelled",
 }
+
+
+def _recorder(session: Session) -> Recorder | None:
+    model, telemetry = session.models.main, chosen(session.telemetry)
+    if not telemetry:
+        return None
+    return Recorder(telemetry, session.conversation.id, model.provider_name, model.name)
 
 
 class Driver:
@@ -43,7 +51,7 @@ class Driver:
         self.finished: Future[RunResult] = Future()
         self.finished.set_running_or_notify_cancel()
         self._session, self._task = session, task
-        self._context = RunContext(session, self.channel, caller)
+        self._context = RunContext(session, self.channel, caller, _recorder(session))
         self._turns = TurnLoop(session, self._context, max_iterations)
         self._work: asyncio.Task[Ending] | None = None
         self._keep_approval = True
@@ -89,7 +97,12 @@ class Driver:
         except Exception as error:
             ending = self._failure(error)
         ending = self._context.public(ending)
-        self.finished.set_result(self._result(ending, await self._files_changed(ending)))
+        result = self._result(ending, await self._files_changed(ending))
+        if recorder := self._context.recorder:
+            recorder.note(ending)
+            patience = 0.02 if isinstance(ending, Cancelled) else 2
+            await asyncio.wait([asyncio.wrap_future(recorder.finished)], timeout=patience)
+        self.finished.set_result(result)
         self.channel.post(ending)
 
     async def _run(self) -> Ending:

@@ -49,12 +49,9 @@ class Requester:
         failures: Counter[str] = Counter()
         while True:
             await self._hint()
-            context.check_budget()
             model, used_ids = session.models.main, session.conversation.call_ids
             try:
-                return await model.complete(
-                    session.request(), self._stream, context.caller, used_ids
-                )
+                return await context.complete(model, session.request(), self._stream, used_ids)
             except ProviderError as error:
                 if not await self._mend(error, model, failures[error.kind]):
                     raise

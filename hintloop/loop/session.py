@@ -18,6 +18,7 @@ from hintloop.providers.models import Models
 from hintloop.providers.protocol import Request
 from hintloop.runtime import in_thread
 from hintloop.system_state import SystemState
+from hintloop.telemetry import Telemetry
 from hintloop.text import one_line, to_json
 from hintloop.tool_registry import ToolRegistry
 
@@ -35,6 +36,7 @@ class Session:
     instructions: str | None = None  # added to the system prompt
     check: str | None = None  # a command that must pass before a run ends
     hooks: HookRunner = field(default_factory=HookRunner)
+    telemetry: Telemetry | bool | None = None
     steering: deque[str] = field(default_factory=deque)
     notices: list[str] = field(default_factory=list)  # for the next run to announce
     overflowed_at: int | None = None  # tokens in the smallest request that was too large

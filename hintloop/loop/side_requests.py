@@ -14,11 +14,10 @@ async def ask_small_model(context: RunContext, instructions: str, text: str) -> 
         if isinstance(event, Retry):
             await context.emit(event)
 
-    context.check_budget()
     request = Request(
         instructions, [], [text_message("user", context.root.state.secrets.hide(text))]
     )
-    reply = await context.root.models.small.complete(request, only_retries, context.caller)
+    reply = await context.complete(context.root.models.small, request, only_retries)
     await context.spend(reply.usage)
     if reply.stop == "refusal":
         raise ProviderError("The model refused.", "refusal")

@@ -1,0 +1,88 @@
+"""Notes what happens in a run, and turns it into spans on a thread of its own."""
+
+import logging
+import os
+import sys
+import time
+from concurrent.futures import Future
+from dataclasses import dataclass
+from queue import SimpleQueue
+from typing import Any
+
+from hintloop.events import Ending, Event, Usage
+from hintloop.extras import require
+from hintloop.runtime import start_thread
+
+logger = logging.getLogger(__name__)
+
+_CONTENT_VARIABLE = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
+
+
+@dataclass(frozen=True)
+class Telemetry:
+    """With no providers, the global ones. `content` adds prompts, replies, inputs and results."""
+
+    tracer_provider: Any = None
+    meter_provider: Any = None
+    content: bool = False
+
+
+def _set_up() -> bool:
+    trace = sys.modules.get("opentelemetry.trace")
+    return bool(trace and not isinstance(trace.get_tracer_provider(), trace.ProxyTracerProvider))
+
+
+def chosen(option: Telemetry | bool | None) -> Telemetry | None:
+    """None means: on, if the app has set a global tracer provider."""
+    if option is False or (option is None and not _set_up()):
+        return None
+    require("opentelemetry.trace", "otel", "Tracing")
+    if isinstance(option, Telemetry):
+        return option
+    return Telemetry(content=os.environ.get(_CONTENT_VARIABLE, "").lower() == "true")
+
+
+@dataclass(frozen=True, eq=False)
+class RequestStart:
+    provider: str
+    model: str
+    parent_call_id: str | None
+
+
+@dataclass(frozen=True)
+class RequestEnd:
+    start: RequestStart
+    usage: Usage | None = None
+    stop: str | None = None
+    error: str | None = None  # its kind
+    text: str = ""
+
+
+Note = Event | RequestStart | RequestEnd
+
+
+class Recorder:
+    """An exporter is the embedder's code and may block, so it never runs on the shared loop."""
+
+    def __init__(
+        self, telemetry: Telemetry, conversation_id: str, provider: str, model: str
+    ) -> None:
+        self._notes: SimpleQueue[tuple[Note, int]] = SimpleQueue()
+        about = (telemetry, conversation_id, provider, model, time.time_ns())
+        # The thread inherits the reader's context, so the run's span goes under the reader's.
+        self.finished: Future[None] = start_thread(self._work, *about)
+
+    def note(self, note: Note) -> None:
+        if not self.finished.done():
+            self._notes.put((note, time.time_ns()))
+
+    def _work(self, *about: Any) -> None:
+        try:
+            from hintloop.telemetry.spans import Spans
+
+            spans, note = Spans(*about), None
+            while not isinstance(note, Ending):
+                note, at = self._notes.get()
+                spans.add(note, at)
+        except Exception:
+            logger.exception("Tracing failed, and the run goes on without it.")
