@@ -79,8 +79,10 @@ def _from_body(body: Any, status: int | None, choice: Choice, has_images: bool) 
     if has_images and kind not in ("quota", "auth", "rate_limit") and _IMAGE.search(words):
         kind = "image"
     said = f"{choice.service.name} answered{f' {status}' if status else ''}: {text}"
+    if not said.endswith((".", "!", "?")):
+        said += "."
     if advice := _advice(kind, choice):
-        said = f"{said.rstrip('.')}. {advice}"
+        said += f" {advice}"
     return ProviderError(said, kind, retryable=kind in _RETRYABLE)
 
 
