@@ -11,6 +11,7 @@ from hintloop.permissions.actions import MODES
 
 # Each is a module of this package, with `add_arguments(parser)` and `main(args)`.
 COMMANDS = {
+    "acp": "work inside an editor, over the Agent Client Protocol",
     "conversations": "list, export or delete saved conversations",
     "demo": "watch a scripted model mend a failing test; needs no key",
     "doctor": "show the settings and what is installed; --call also tries the model",
