@@ -30,7 +30,7 @@ from hintloop.permissions.actions import as_mode
 from hintloop.permissions.approvals import Answer, Approver
 from hintloop.providers.protocol import Provider
 from hintloop.run import Run
-from hintloop.runtime import Caller, LoopThread, in_thread, shared
+from hintloop.runtime import Caller, LoopThread, in_thread, shared, start_thread
 from hintloop.system_state import SystemState
 from hintloop.telemetry import Telemetry
 from hintloop.tool_registry import ToolRegistry, ToolSource
@@ -163,7 +163,8 @@ class CodingAgent:
         self._switches.append((model, provider, api_key, base_url))
 
     def warm_up(self) -> None:
-        """Loads the SDK now, so that the first run starts sooner. Blocks, and makes no request."""
+        """Starts the worker and loads the SDK, ahead of a run. Blocks, and makes no request."""
+        start_thread(self.system_state.workspace.start)
         self._session.models.warm_up()
 
     def cancel(self) -> None:

@@ -11,6 +11,7 @@ from pathlib import Path
 from hintloop import CodingAgent, ConfigError, Run, ToolRegistry
 from hintloop.cli.arguments import agent_options
 from hintloop.cli.output import ExitCode, exit_code, warn, write
+from hintloop.cli.startup import without_collection
 from hintloop.cli.stdin import read_prompt
 from hintloop.events import ApprovalRequest, Error, Event, MaxIterationsReached, Notice, Retry
 from hintloop.text import one_line
@@ -25,6 +26,8 @@ def main(args: Namespace) -> int:
     denied, schema = [], _read_schema(args.output_schema) if args.output_schema else None
     with CodingAgent(**agent_options(args)) as agent:
         run = agent.run(read_prompt(args.prompt), args.max_iterations, output_schema=schema)
+        with without_collection():
+            agent.warm_up()
         with run, cancel_on_signals(run):
             for event in run:
                 if args.output_format == "jsonl":

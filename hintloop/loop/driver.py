@@ -107,7 +107,6 @@ class Driver:
 
     async def _run(self) -> Ending:
         try:
-            self._session.state.workspace.start()  # it loads while the SDK does
             self._session.models.start_run()
             ending = await self._task(self._turns)
         except Exception as error:
