@@ -63,7 +63,7 @@ class Actor:
 
 @pytest.fixture(scope="package")
 def workspace():
-    """One worker serves every test, since it keeps no state."""
+    """One worker serves every test, since it keeps nothing that matters."""
     with closing(Workspace(launch.local())) as workspace:
         yield workspace
 

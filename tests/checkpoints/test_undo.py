@@ -91,6 +91,27 @@ def test_settled_files_are_not_read_again_and_their_changes_are_seen(actor, put,
     assert read == actor.changed == [str(actor.root / "dir/b")]
 
 
+@pytest.mark.parametrize(
+    ("command", "changed"),
+    [
+        ("echo -n two > dir/sub/a", ["dir/sub/a"]),
+        ("touch dir/sub/new", ["dir/sub/new"]),
+        ("rm dir/sub/a", ["dir/sub/a"]),
+        ("chmod 700 dir/sub", ["dir/sub"]),
+        ("echo -n zzz > .gitignore", [".gitignore"]),
+    ],
+)
+def test_a_change_in_a_folder_that_was_at_rest_is_seen(actor, put, command, changed):
+    put({".gitignore": "out", "dir/sub/a": "one", "dir/sub/out/b": "one"})
+    time.sleep(0.25)
+    actor.shell("true")
+    actor.shell(command)
+    if ".gitignore" in changed:
+        actor.shell("rm dir/sub/out/b")
+        changed = [*changed, "dir/sub/out/b"]
+    assert actor.undo().restored == changed
+
+
 def test_what_both_changed_is_left_and_reported(actor, put, picture):
     put({"between": "0", "after": "0", "first": "0"})
     actor.shell("echo 1 | tee between after; mkdir new; touch new/agent")

@@ -1,4 +1,4 @@
-"""Finds the folders that differ from a checkpoint, by `stat` alone. It keeps no state."""
+"""Finds the folders that differ from a checkpoint, by `stat` alone."""
 
 from __future__ import annotations
 
@@ -10,12 +10,15 @@ from zlib import crc32
 
 from .call import Call, Refusal
 from .ignore import Ignore
+from .memos import Memo
 from .stamps import clock, settled, signature
 from .walk import is_link
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
+
+    from .memos import Visit
 
     # A name, its signature, its status and why its content is left out, if it is.
     Row = tuple[str, int, os.stat_result, str]
@@ -25,6 +28,8 @@ CACHES = frozenset(("__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache"
 _INSTALLED = frozenset(("node_modules", ".venv", ".tox", ".nox"))
 _SPECIAL = REPOSITORIES | CACHES | _INSTALLED
 _IGNORE_FILES = (".gitignore",)  # `.ignore` often names files that are under version control
+
+_memos: dict[str, Memo] = {}  # of the last scan
 
 
 def scan(
@@ -40,32 +45,20 @@ def scan(
     `data` has the known folders' paths, parted by NULs. A digest of 0 matches nothing. `gone` has
     the known folders that were not reached, and says whether each still exists.
     """
-    now, survey = clock(), _Survey(skip, limits)
+    global _memos
     known = dict(zip(data.decode("utf-8", "surrogatepass").split("\0"), digests))
-    listings = []
-    pending = [(root, Ignore.at(root, root, _IGNORE_FILES), False) for root in roots]
-    reached = set()
+    survey, lineage = _Survey(roots, skip, known, limits), hash((*roots, *skip, limits["file"]))
+    pending = [(root, Ignore.at(root, root, _IGNORE_FILES), lineage) for root in roots]
     while pending:
         if call.cancelled:
             raise Refusal("Cancelled.", "cancelled")
-        folder, rules, unread = pending.pop()
-        if folder in reached:
-            continue
         try:
-            entries = survey.entries(folder)
-            rules = rules.read(folder, entries) if unread else rules
-            rows, inner = survey.rows(entries, rules)
-        except OSError:
+            pending += survey.visit(*pending.pop())
+        except OSError:  # it is then not reached
             continue
-        reached.add(folder)
-        pending += [(entry.path, rules.enter(entry.name), True) for entry in inner]
-        names = crc32("/".join(entries).encode("utf-8", "surrogatepass"))
-        digest = hash((names, *[row[1] for row in rows]))
-        if digest != known.get(folder):
-            listed = [_listed(row, now) for row in rows]
-            listings.append([folder, digest if all(row[2] for row in listed) else 0, listed])
-    gone = {folder: not _vanished(folder) for folder in known if folder not in reached}
-    return {"now": now, "listings": listings, "gone": gone}
+    _memos = survey.memos
+    gone = {folder: not _vanished(folder) for folder in known if folder not in survey.reached}
+    return {"now": survey.now, "listings": survey.listings, "gone": gone}
 
 
 def _listed(row: Row, now: int) -> tuple[str, int, bool, bool, str]:
@@ -84,19 +77,71 @@ def _vanished(folder: str) -> bool:
 class _Survey:
     """Reads folders, and gives up as soon as they pass a limit."""
 
-    def __init__(self, skip: list[str], limits: dict[str, int]) -> None:
-        self._skip, self._limits = [os.path.split(path) for path in skip], limits
-        self._entries, self._bytes = limits["entries"], limits["bytes"]
+    def __init__(
+        self, roots: list[str], skip: list[str], known: dict[str, int], limits: dict[str, int]
+    ) -> None:
+        self.now = clock()
+        self.listings: list[tuple[str, int, list[Any]]] = []
+        self.reached: set[str] = set()
+        self.memos: dict[str, Memo] = {}
+        self._roots, self._skip = roots, [os.path.split(path) for path in skip]
+        self._known, self._limits = known, limits
+        self._entries, self._bytes = limits["entries"], limits["bytes"]  # what is left of each
         self._deadline = time.monotonic() + limits["seconds"]
 
-    def entries(self, folder: str) -> dict[str, os.DirEntry[str]]:
-        with os.scandir(folder) as listing:
-            entries = {entry.name: entry for entry in islice(listing, self._entries + 1)}
-        self._entries -= len(entries)
+    def visit(self, folder: str, rules: Ignore, lineage: int) -> list[Visit]:
+        """Gives the subfolders to visit next."""
+        if folder in self.reached:
+            return []
+        memo = _memos.get(folder)
+        if (
+            memo
+            and memo.digest == self._known.get(folder)
+            and memo.holds(folder, lineage, self.now)
+        ):
+            self._spend(*memo.cost)
+            self.memos[folder], inner = memo, memo.inner
+        else:
+            inner = self._list(folder, rules, lineage)
+        self.reached.add(folder)
+        return inner
+
+    def _list(self, folder: str, rules: Ignore, lineage: int) -> list[Visit]:
+        own, entries = os.lstat(folder), self._entries_of(folder)
+        rules = rules if folder in self._roots else rules.read(folder, entries)
+        rows, subfolders, size = self._rows(entries, rules)
+        self._spend(len(entries), size)
+        names = crc32("/".join(entries).encode("utf-8", "surrogatepass"))
+        digest = hash((names, *[row[1] for row in rows]))
+        if digest != self._known.get(folder):
+            listed = [_listed(row, self.now) for row in rows]
+            digest = digest if all(row[2] for row in listed) else 0
+            self.listings.append((folder, digest, listed))
+
+        statuses = {".": own, **{row[0]: row[2] for row in rows}}
+        below = hash((lineage, ".git" in entries))
+        if status := statuses.get(".gitignore"):
+            below = hash((below, signature(status) if settled(status, self.now) else self.now))
+        inner = [(entry.path, rules.enter(entry.name), below) for entry in subfolders]
+        if digest and settled(own, self.now) and REPOSITORIES.isdisjoint(entries):
+            cost = (len(entries), size)
+            self.memos[folder] = Memo(lineage, self.now, statuses, digest, inner, cost)
+        return inner
+
+    def _spend(self, entries: int, size: int) -> None:
+        self._entries, self._bytes = self._entries - entries, self._bytes - size
         if self._entries < 0:
             raise Refusal(f"it has over {self._limits['entries']:,} files and folders", "huge")
+        if self._bytes < 0:
+            raise Refusal(f"it holds over {self._limits['bytes'] >> 20:,} MB", "huge")
         if time.monotonic() > self._deadline:
             raise Refusal(f"listing it takes over {self._limits['seconds']} s", "huge")
+
+    def _entries_of(self, folder: str) -> dict[str, os.DirEntry[str]]:
+        with os.scandir(folder) as listing:
+            entries = {entry.name: entry for entry in islice(listing, self._entries + 1)}
+        if len(entries) > self._entries:
+            self._spend(len(entries), 0)
         for name in CACHES.intersection(entries):
             del entries[name]
         for parent, name in self._skip:
@@ -104,16 +149,16 @@ class _Survey:
                 entries.pop(name, None)
         return entries
 
-    def rows(
+    def _rows(
         self, entries: dict[str, os.DirEntry[str]], rules: Ignore
-    ) -> tuple[list[Row], list[os.DirEntry[str]]]:
-        """A row for each entry, and the subfolders to go into."""
+    ) -> tuple[list[Row], list[os.DirEntry[str]], int]:
+        """A row for each entry, the subfolders to go into, and the size of what is covered."""
         suspects = set(_SPECIAL.intersection(entries))
         for _, globs in rules.layers:
             for names in globs.names:
                 suspects.update(filter(names.fits, entries))
         rows: list[Row] = []
-        inner, largest = [], self._limits["file"]
+        inner, size, largest = [], 0, self._limits["file"]
         for name, entry in entries.items():
             try:
                 status = entry.stat(follow_symlinks=False)
@@ -128,10 +173,8 @@ class _Survey:
             else:
                 rows.append((name, signature(status), status, ""))
                 if status.st_size <= largest:
-                    self._bytes -= status.st_size
-        if self._bytes < 0:
-            raise Refusal(f"it holds over {self._limits['bytes'] >> 20:,} MB", "huge")
-        return rows, inner
+                    size += status.st_size
+        return rows, inner, size
 
 
 def _left_out(

@@ -7,11 +7,13 @@ import struct
 import sys
 import time
 from functools import cache
+from operator import attrgetter
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
+FIELDS = attrgetter("st_mode", "st_size", "st_mtime_ns", "st_ctime_ns", "st_ino")
 _SECOND = 1_000_000_000
 _FINE_TICK, _COARSE_TICK = _SECOND // 10, 2 * _SECOND  # FAT keeps times to two seconds
 _CLOCK_REALTIME_COARSE = 5
@@ -26,10 +28,7 @@ def clock() -> int:
 
 
 def signature(status: os.stat_result) -> int:
-    # Python hashes whole numbers alike in every process.
-    return hash(
-        (status.st_mode, status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino)
-    )
+    return hash(FIELDS(status))  # Python hashes whole numbers alike in every process
 
 
 def settled(status: os.stat_result, now: int) -> bool:

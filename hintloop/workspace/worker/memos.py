@@ -1,0 +1,58 @@
+"""Lets a scan pass over a folder that has not changed, with one `stat` for each entry.
+
+It only saves time. A worker that has no memos gives the same answers.
+"""
+
+from __future__ import annotations
+
+import os
+from functools import partial
+
+from .stamps import FIELDS
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable
+
+    from .ignore import Ignore
+
+    # A folder, the ignore rules that it inherits, and a number that changes when they do.
+    Visit = tuple[str, Ignore, int]
+
+_USABLE = os.stat in os.supports_dir_fd
+# So that ignore rules from outside the tree, such as the user's own, take hold in the end.
+_LIFE = 300 * 1_000_000_000
+
+
+class Memo:
+    __slots__ = ("_lineage", "_made", "_names", "_stamp", "cost", "digest", "inner")
+
+    def __init__(
+        self,
+        lineage: int,
+        now: int,
+        statuses: dict[str, os.stat_result],
+        digest: int,
+        inner: list[Visit],
+        cost: tuple[int, int],
+    ) -> None:
+        """`statuses` has ".", taken before the listing, which vouches for the names."""
+        self._lineage, self._made = lineage, now
+        self._names, self._stamp = list(statuses), _stamp(statuses.values())
+        self.digest, self.inner, self.cost = digest, inner, cost
+
+    def holds(self, folder: str, lineage: int, now: int) -> bool:
+        if not (_USABLE and lineage == self._lineage and 0 <= now - self._made < _LIFE):
+            return False
+        try:
+            handle = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
+            try:
+                return _stamp(map(partial(os.lstat, dir_fd=handle), self._names)) == self._stamp
+            finally:
+                os.close(handle)
+        except OSError:
+            return False
+
+
+def _stamp(statuses: Iterable[os.stat_result]) -> int:
+    return hash(tuple(map(FIELDS, statuses)))
