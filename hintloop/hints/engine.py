@@ -156,16 +156,16 @@ class HintEngine:
         """The hint for the next request. It counts as told only after `commit`."""
         look = partial(self._survey, state, _inside(state.root, self._linter.edited))
         survey = await _within(_SURVEY_SECONDS, look, "the look at the workspace", state)
-        if survey and (outside := _inside(state.root, self._surveyor.accept(survey))):
-            self._ledger.note_change(outside)
+        if survey:
+            self._jobs_running = any(j.status == "running" for j in (survey.jobs or {}).values())
+            if outside := _inside(state.root, self._surveyor.accept(survey)):
+                self._ledger.note_change(outside)
         findings = None
         if survey and survey.linter:
             lint = partial(self._linter.run, state, survey.linter)
             findings = await _within(_LINT_SECONDS, lint, "the linter", state)
-        if survey:
-            self._jobs_running = any(j.status == "running" for j in (survey.jobs or {}).values())
         extra = await asyncio.gather(*[source.ask(state, caller) for source in self._sources])
-        return self._compose(state, survey, findings or [], extra)
+        return self._compose(state, survey, findings or [], extra, live=True)
 
     def draft(self, state: "SystemState") -> Hint:
         """As `prepare`, but it blocks, changes nothing and runs no linter."""
@@ -174,7 +174,8 @@ class HintEngine:
         except WorkspaceError as error:
             logger.warning("The hint has no news of the workspace: %s", error)
             survey = None
-        return self._compose(state, survey, [], [source.peek(state) for source in self._sources])
+        extra = [source.peek(state) for source in self._sources]
+        return self._compose(state, survey, [], extra, live=False)
 
     def commit(self, hint: Hint) -> None:
         self._told = self._told | hint.telling
@@ -187,10 +188,16 @@ class HintEngine:
         return self._surveyor.take(state, system="system" not in self._told, edited=edited)
 
     def _compose(
-        self, state: "SystemState", survey: Survey | None, findings: list[Json], extra: list[str]
+        self,
+        state: "SystemState",
+        survey: Survey | None,
+        findings: list[Json],
+        extra: list[str],
+        *,
+        live: bool,
     ) -> Hint:
         survey, hide = survey or self._surveyor.known(state), state.secrets.hide
-        page = Page(self._told, self._turn + 1, survey, self._ledger, self._typed, hide)
+        page = Page(self._told, self._turn + 1, survey, self._ledger, self._typed, hide, live)
         for source in SOURCES:
             source(state, page)
         linter.report(state, page, findings)

@@ -25,6 +25,7 @@ class Page:
     ledger: Ledger
     typed: Mapping[str, str]  # shell variables whose values the model itself wrote
     hide: Callable[[str], str]
+    live: bool  # it is for a request, and not only a look
     lines: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     telling: Json = field(default_factory=dict)  # joins `told` if this hint is sent

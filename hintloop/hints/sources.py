@@ -106,6 +106,9 @@ def jobs(state: "SystemState", page: Page) -> None:
     changed.sort(key=lambda job: statuses[job].status == "running")
     for job in changed[-_MOST_JOBS:]:
         page.say(f"job {job} ({page.quote(statuses[job].command, 60)}): {statuses[job]}")
+    _, over = page.changes("running", {j: "" for j in statuses if statuses[j].status == "running"})
+    if lost := [job for job in over if job not in statuses]:
+        page.say(f"jobs that ended with the last session: {listing(lost)}")
 
 
 def stale_files(state: "SystemState", page: Page) -> None:
@@ -124,7 +127,7 @@ def checks(state: "SystemState", page: Page) -> None:
     else:
         return
     news = page.is_news("checks", (line, ledger.revision))
-    due = page.turn % _REMINDER_TURNS == 0 or _iterations_left(state) == 1
+    due = page.turn % _REMINDER_TURNS == 0 or _iterations_left(state, page) == 1
     if news or (due and not ledger.verified):
         page.say(line)
 
@@ -141,7 +144,7 @@ def budget(state: "SystemState", page: Page) -> None:
 
 
 def iterations(state: "SystemState", page: Page) -> None:
-    left = _iterations_left(state)
+    left = _iterations_left(state, page)
     few = max(3, min(10, (state.budget.max_iterations or 0) // 5))
     if left == 1:
         line = "This is the last iteration. Give a final account of what is done and what is left."
@@ -150,9 +153,10 @@ def iterations(state: "SystemState", page: Page) -> None:
         page.say(f"{left} iterations left, counting this one.", "budget")
 
 
-def _iterations_left(state: "SystemState") -> int | None:
+def _iterations_left(state: "SystemState", page: Page) -> int | None:
+    """None outside the loop, where the count may be that of a run that has ended."""
     used = state.budget
-    return used.max_iterations and used.max_iterations - used.iteration + 1
+    return used.max_iterations - used.iteration + 1 if used.max_iterations and page.live else None
 
 
 def _low(used: float, limit: float | None, shares: tuple[float, ...]) -> float | None:

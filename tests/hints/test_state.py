@@ -1,6 +1,7 @@
 import json
 import platform
 import subprocess
+from contextlib import closing
 from datetime import date
 
 import pytest
@@ -197,6 +198,8 @@ def test_each_run_asks_for_its_own_final_account(agent, server):
     for prompt in ("A", "B"):
         [hint] = of_type(agent.run(prompt, max_iterations=1), "system_hint")
         assert "final account" in hint.text
+    agent.system_state.hints.forget()
+    assert "final account" not in agent.system_state.get_system_hint()
 
 
 def test_context_and_money_running_low(state, hint):
@@ -231,13 +234,19 @@ def test_a_resumed_state_goes_on_where_it_was(state, hint, call, ran, project):
     ran("pytest", 1)
     hint()
     state.hints.tell("Not yet told.")
-    resumed = SystemState(project)
-    try:
+    with closing(SystemState(project)) as resumed:
         resumed.restore(json.loads(json.dumps(state.snapshot())))
         assert resumed.get_system_hint() == state.get_system_hint()
         assert resumed.hints.verified is False
-    finally:
-        resumed.close()
+
+
+def test_a_resumed_state_is_told_that_its_jobs_are_gone(state, hint, call, project):
+    job = call("Bash", command="sleep 600", run_in_background=True).data["background_job_id"]
+    hint()
+    with closing(SystemState(project)) as resumed:
+        resumed.restore(state.snapshot())
+        assert f"jobs that ended with the last session: {job}" in lines(hint(resumed))
+        assert job not in hint(resumed).text
 
 
 def test_a_note_is_told_once(state, hint):
