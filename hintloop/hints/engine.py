@@ -99,7 +99,7 @@ class HintEngine:
         self._ledger.commands = commands
 
     def tell(self, text: str) -> None:
-        """Adds a note to the next hint that is sent, once. It is logged, so mask it first."""
+        """Adds a note to the next hint that is sent, once."""
         self._notes.append(text)
 
     def note_check(self, command: str, passed: bool) -> None:
