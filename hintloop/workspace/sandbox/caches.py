@@ -6,7 +6,6 @@ Sharing those would let a confined command poison what other projects install.
 import os
 import re
 from collections.abc import Mapping
-from pathlib import Path
 
 from hintloop.config.paths import home
 from hintloop.config.projects import project_key
@@ -53,7 +52,7 @@ def environment(base: Mapping[str, str], cache: str, scratch: str, network: bool
 
 def _npm_settings(scratch: str) -> str | None:
     """The hidden ~/.npmrc also names the registry, so npm gets a copy without credentials."""
-    if not (lines := read_small(Path(os.path.expanduser("~/.npmrc"))).splitlines(keepends=True)):
+    if not (lines := read_small(os.path.expanduser("~/.npmrc")).splitlines(keepends=True)):
         return None
     path = os.path.join(scratch, "npmrc")
     try:

@@ -1,89 +1,95 @@
 """Where git keeps a project's data, and which of those files can make it run a program.
 
-The files are read directly, since running git in a repository already obeys them.
+The files are read directly, since running git in a repository already obeys them. This runs
+before every command, which is why it uses `os.path` and not the slower `pathlib`.
 """
 
 import os
 import re
-from pathlib import Path
+import stat
+from functools import lru_cache
+from os.path import basename, dirname, isdir, islink, join, realpath
 
 _CONTROL = ("config", "config.worktree", "hooks", "commondir")
-_POINTER = re.compile(r'^\s*(hookspath|path|worktree)\s*=\s*"?(.*?)"?\s*$', re.I | re.MULTILINE)
+_POINTER = re.compile(r'^[ \t]*(hookspath|path|worktree) *= *"?(.+?)"?\s*$', re.I | re.MULTILINE)
 _MAX_BYTES = 1024 * 1024
 
 
-def read_small(path: Path) -> str:
+def read_small(path: str | os.PathLike[str]) -> str:
     """Empty for anything but a regular file, since a command could leave a pipe here."""
     try:
-        if not path.is_file():
+        if not stat.S_ISREG((status := os.stat(path)).st_mode):
             return ""
-        with path.open("rb") as file:
-            return os.fsdecode(file.read(_MAX_BYTES))
-    except OSError:
+        with open(path, "rb", buffering=0) as file:
+            return os.fsdecode(file.read(min(status.st_size, _MAX_BYTES)))
+    except (OSError, ValueError):
         return ""
 
 
-def _top(folder: str) -> Path | None:
-    places = (Path(folder), *Path(folder).parents)
-    return next((place for place in places if os.path.lexists(place / ".git")), None)
+def _top(folder: str) -> str | None:
+    while not os.path.lexists(join(folder, ".git")):
+        if folder == (folder := dirname(folder)):
+            return None
+    return folder
 
 
-def _pointers(config: Path, key: str) -> list[str]:
-    found = _POINTER.findall(read_small(config))
-    return [os.path.expanduser(value) for name, value in found if name.lower() == key and value]
+@lru_cache(maxsize=16)
+def _pointers(config: str, key: str) -> list[str]:
+    found = _POINTER.findall(config.replace("\0", ""))
+    return [os.path.expanduser(value) for name, value in found if name.lower() == key]
 
 
-def _real(path: Path) -> Path:
-    return Path(os.path.realpath(path))
+def _follow(folder: str, file: str) -> str:
+    target = read_small(file).removeprefix("gitdir:").strip().replace("\0", "")
+    return realpath(join(folder, target))
 
 
 def data_folders(folder: str) -> list[str]:
     """The folders that a commit writes to: this checkout's own, then the shared one."""
-    if (top := _top(folder)) is None or (entry := top / ".git").is_symlink():
+    if (top := _top(folder)) is None or islink(entry := join(top, ".git")):
         return []
-    if entry.is_dir():
-        return [str(entry)]
+    if isdir(entry):
+        return [entry]
     # A `.git` file could name any folder, so it counts only if that folder names it back.
-    own = _real(top / read_small(entry).removeprefix("gitdir:").strip())
-    if own.parent.name == "worktrees" and _real(own / read_small(own / "gitdir").strip()) == entry:
-        return [str(own), str(own.parent.parent)]
-    if any(_real(own / path) == top for path in _pointers(own / "config", "worktree")):
-        return [str(own)]
-    return []
+    own = _follow(top, entry)
+    if basename(dirname(own)) == "worktrees" and _follow(own, join(own, "gitdir")) == entry:
+        return [own, dirname(dirname(own))]
+    checkouts = _pointers(read_small(join(own, "config")), "worktree")
+    return [own] if any(realpath(join(own, path)) == top for path in checkouts) else []
 
 
 def control_files(folder: str) -> list[str]:
     """Hooks, config and the files that say where those are. They need not exist."""
     if (top := _top(folder)) is None:
         return []
-    found = [] if (top / ".git").is_dir() and not (top / ".git").is_symlink() else [top / ".git"]
-    for data in data_folders(folder)[-1:]:
-        for store in _stores(Path(data)):
-            found += [store / name for name in _CONTROL]
-        config = Path(data, "config")
-        found += [_real(Path(data, path)) for path in _pointers(config, "path")]
-        for source in (config, Path(os.path.expanduser("~/.gitconfig"))):
+    data = data_folders(top)
+    found = [] if data == [join(top, ".git")] else [join(top, ".git")]
+    for shared in data[-1:]:
+        found += [join(store, name) for store in _stores(shared) for name in _CONTROL]
+        config = read_small(join(shared, "config"))
+        found += [realpath(join(shared, path)) for path in _pointers(config, "path")]
+        for source in (config, read_small(os.path.expanduser("~/.gitconfig"))):
             for path in _pointers(source, "hookspath"):
-                hooks = Path(os.path.normpath(top / path))
-                found.append(hooks.parent if hooks.name == "_" else hooks)  # husky runs ../NAME
-    return [str(path) for path in found if path != top]
+                hooks = os.path.normpath(join(top, path))
+                found.append(dirname(hooks) if basename(hooks) == "_" else hooks)  # as husky has
+    return [path for path in found if path != top]
 
 
-def _stores(data: Path) -> list[Path]:
+def _stores(data: str) -> list[str]:
     """A repository's folder, with those of its worktrees and submodules."""
-    found = [data, *_subfolders(data / "worktrees")]
-    waiting = _subfolders(data / "modules")
+    found = [data, *_subfolders(join(data, "worktrees"))]
+    waiting = _subfolders(join(data, "modules"))
     for place in waiting:
-        if (place / "HEAD").exists():
+        if os.path.exists(join(place, "HEAD")):
             found += _stores(place)
         else:  # a submodule's name can have slashes
             waiting += _subfolders(place)
     return found
 
 
-def _subfolders(folder: Path) -> list[Path]:
+def _subfolders(folder: str) -> list[str]:
     try:
         with os.scandir(folder) as entries:
-            return sorted(Path(e.path) for e in entries if e.is_dir(follow_symlinks=False))
+            return sorted(entry.path for entry in entries if entry.is_dir(follow_symlinks=False))
     except OSError:
         return []

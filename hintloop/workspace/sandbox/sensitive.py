@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 from hintloop.config.paths import home
+from hintloop.workspace.patterns import within
 from hintloop.workspace.sandbox import repository
 
 _CREDENTIALS = (
@@ -35,10 +36,16 @@ def _private_paths(user: str, store: str) -> tuple[str, ...]:
     return tuple(map(os.path.realpath, paths))
 
 
+@lru_cache(maxsize=8)
+def _startup_files(user: str) -> tuple[str, ...]:
+    # Their targets too, since a project can be the dotfiles that they link to.
+    paths = [os.path.join(os.path.realpath(user), name) for name in _STARTUP_FILES]
+    return tuple(dict.fromkeys([*paths, *map(os.path.realpath, paths)]))
+
+
 def guarded_paths(folders: Sequence[str]) -> list[str]:
     """Each as it is named and, if it is a link, also where it leads. They need not exist."""
-    user = os.path.realpath(os.path.expanduser("~"))
-    paths = [os.path.join(user, name) for name in _STARTUP_FILES]
+    paths = [path for path in _startup_files(os.path.expanduser("~")) if within(path, folders)]
     for folder in folders:
         paths += [os.path.join(folder, ".hintloop"), *repository.control_files(folder)]
     targets = [os.path.realpath(path) for path in paths if os.path.islink(path)]
