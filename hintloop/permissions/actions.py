@@ -38,6 +38,10 @@ class Verdict:
     read_only: bool = False  # a command that changes nothing, so it needs no checkpoint
 
 
+def forbidden(rule: str) -> Verdict:
+    return Verdict("deny", f"The rule {rule} forbids it. Do not try it another way.")
+
+
 def as_mode(name: str) -> Mode:
     if name not in MODES:
         raise ConfigError(f"Unknown permission mode {name!r}. Use one of {', '.join(MODES)}.")

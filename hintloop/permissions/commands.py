@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
 from hintloop.permissions import destructive, read_only, shell_state, wrappers
-from hintloop.permissions.actions import PLAN_REFUSAL, Verdict
+from hintloop.permissions.actions import PLAN_REFUSAL, Verdict, forbidden
 from hintloop.permissions.parts import Part, parts_of, rough_parts
 from hintloop.permissions.places import Places
 from hintloop.permissions.rules import Rules
@@ -54,7 +54,7 @@ class CommandJudge:
         """`any_command` is for a rule that allows the whole tool."""
         mode = self._state.permission_mode
         if rule := self._denying_rule():
-            return Verdict("deny", f"The rule {rule} forbids it. Do not try it another way.")
+            return forbidden(rule)
         reads = self._parsed and all(self._is_reader(p) and not p.outputs for p in self._direct)
         if mode == "plan" and not reads:
             return Verdict("deny", f"Only commands that are plainly read-only run. {PLAN_REFUSAL}")
@@ -72,6 +72,10 @@ class CommandJudge:
         if mode == "auto" and self._confined:
             return Verdict("allow", read_only=reads)
         return self._by_parts(reads)
+
+    def is_named_by_a_rule(self) -> bool:
+        whole = self._allow.for_whole_command(self._command)
+        return bool(whole) or any(map(self._has_rule, self._direct))
 
     def _by_parts(self, reads: bool) -> Verdict:
         waiting = [part for part in self._direct if not self._may_run(part)]
@@ -148,14 +152,15 @@ class CommandJudge:
         return not any(shell_state.is_altered(name, self._state) for name in programs)
 
     def _may_run(self, part: Part) -> bool:
+        return self._has_rule(part) or (self._is_reader(part) and self._stays_inside(part))
+
+    def _has_rule(self, part: Part) -> bool:
         if part.opaque:
             return False
         forms: list[Sequence[str]] = [part.written]
         if all(map(shell_state.is_harmless, part.assigned)):
             forms.append(wrappers.without_timing(part.written[len(part.assigned) :]))
-        if any(map(self._allow.for_command, forms)):
-            return True
-        return self._is_reader(part) and self._stays_inside(part)
+        return any(map(self._allow.for_command, forms))
 
     def _stays_inside(self, part: Part) -> bool:
         argv = wrappers.without_timing(part.argv)

@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, Literal
 
 from hintloop.errors import ConfigError
 from hintloop.permissions import shell_state
-from hintloop.permissions.actions import PLAN_REFUSAL, Action, Verdict
+from hintloop.permissions.actions import PLAN_REFUSAL, Action, Verdict, forbidden
 from hintloop.permissions.places import Places
 from hintloop.permissions.rules import NETWORK, Rules, host_of
 from hintloop.text import one_line, printable
+from hintloop.workspace import Workspace
 from hintloop.workspace.patterns import escape, within
 from hintloop.workspace.sandbox import SandboxedWorkspace
 
@@ -75,7 +76,7 @@ class Policy:
         """Blocks, since links are resolved in the workspace."""
         mode = state.permission_mode
         if rule := self._rule(self.deny, tool, action):
-            return _forbidden(rule)
+            return forbidden(rule)
         if action.kind == "command":
             return self._judge_command(tool, action, state)
         if action.kind == "plan":
@@ -93,8 +94,8 @@ class Policy:
         host = host_of(action.target) if action.kind == "fetch" else ""
         return Verdict("ask", rules=(f"WebFetch(domain:{host})" if host else tool,))
 
-    def _places(self, state: "SystemState") -> Places:
-        return Places(self.folders or (state.root,), state.workspace)
+    def _places(self, workspace: Workspace, state: "SystemState") -> Places:
+        return Places(self.folders or (state.root,), workspace)
 
     def _judge_path(self, tool: str, action: Action, state: "SystemState") -> Verdict:
         mode, editing = state.permission_mode, action.kind == "edit"
@@ -106,9 +107,10 @@ class Policy:
             return Verdict("deny", "A path cannot hold a NUL character.")
         if mode == "bypass" and not any(self.deny.paths.values()):
             return _ALLOW
-        (path,), places = state.workspace.real_paths(action.target), self._places(state)
+        (path,) = state.workspace.real_paths(action.target)
+        places = self._places(state.workspace, state)
         if rule := self.deny.for_path(action.kind, path):
-            return _forbidden(rule)
+            return forbidden(rule)
         if mode == "bypass":
             return _ALLOW
         linked = path != os.path.normpath(action.target)
@@ -134,9 +136,15 @@ class Policy:
         sandboxed, mode = state.workspace.confined, state.permission_mode
         leaving = sandboxed and action.unsandboxed
         rules, confined = (self.allow, self.deny), sandboxed and not leaving
-        judge = CommandJudge(action.target, state, self._places(state), rules, confined=confined)
-        verdict = judge.verdict(any_command=bool(self.allow.for_tool(tool, "command")))
+        places = self._places(state.workspace.unconfined() if leaving else state.workspace, state)
+        judge = CommandJudge(action.target, state, places, rules, confined=confined)
+        any_command = bool(self.allow.for_tool(tool, "command"))
+        verdict = judge.verdict(any_command=any_command)
         if verdict.decision == "deny":
+            return verdict
+        granted = mode == "bypass" or any_command or judge.is_named_by_a_rule()
+        if verdict.decision == "allow" and not granted:
+            # It has no need to leave, and a confined command may have planted a `git` or an `ls`.
             return verdict
         if leaving or (sandboxed and verdict.unconfined):
             return self._leave_sandbox(verdict, action.target, state)
@@ -171,10 +179,6 @@ class Policy:
         if isinstance(state.workspace, SandboxedWorkspace) and not self._said_no_sandbox:
             self._said_no_sandbox = True
             self.notices.append(f"Commands ask first. {state.workspace.absence}")
-
-
-def _forbidden(rule: str) -> Verdict:
-    return Verdict("deny", f"The rule {rule} forbids it. Do not try it another way.")
 
 
 def _path_rule(tool: str, path: str, root: str, *, exact: bool = False) -> str:

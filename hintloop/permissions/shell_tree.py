@@ -20,6 +20,9 @@ _ONE_LINE = (
     *("redirected_statement", "file_redirect", "herestring_redirect", "variable_assignment"),
 )
 _BLANK = re.compile(rb"([ \t\n]|\\\n)*")
+_NAME = re.compile(rb"[A-Za-z_]\w*")
+_ONE_WORD = ("variable_assignment", "concatenation", "simple_expansion", "command_name")
+_PIPED = re.compile(rb"""(<<-? ?['"]?\w+['"]?)((?: +[12]?>>?&? ?[\w./-]+)+)(?= +\|[^|])""")
 _ESCAPE = re.compile(r"\\.", re.DOTALL)
 _SUBSTITUTION = re.compile(r"`|\$[(\[]|\$\{(?!\w+\})")
 
@@ -48,27 +51,37 @@ def read_tree(text: str) -> "Node":
     source = text.encode("utf-8", "replace") + b"\n"
     for _ in range(_MAX_REPAIRS):
         root = Parser(_language()).parse(source).root_node
-        missed = next(_missed_line_ends(root, source), None)
-        if missed is None:
-            break
-        source = source[:missed] + b";" + source[missed:]
-    if missed is not None or root.has_error or source[: root.start_byte].strip(b" \t\n"):
-        raise Unparsable
-    _check(root, source)
-    return root
+        if not (repair := next(_repairs(root, source), None)):
+            _require(not root.has_error and not source[: root.start_byte].strip(b" \t\n"))
+            last = root.children[-1].end_byte if root.children else 0
+            _require(_BLANK.fullmatch(source[last:]))
+            _check(root, source)
+            return root
+        start, end, spelling = repair
+        source = source[:start] + spelling + source[end:]
+    raise Unparsable
 
 
-def _missed_line_ends(root: "Node", source: bytes) -> Iterator[int]:
-    """Where a command runs on into the next line, as after a pipeline of three."""
+def _repairs(root: "Node", source: bytes) -> Iterator[tuple[int, int, bytes]]:
+    """Everyday forms that the grammar misreads, each with a spelling that means the same."""
     waiting = [root]
     while waiting:
         node = waiting.pop()
         waiting += reversed(node.named_children)
+        if node.type == "concatenation":  # in $a/$b.py, the second name is cut from its $
+            for sign in (child for child in node.children if child.type == "$"):
+                if name := _NAME.match(source, sign.end_byte):
+                    yield name.start(), name.end(), b"{%s}" % name[0]
+        if node.type == "heredoc_redirect" and (line := _PIPED.match(source, node.start_byte)):
+            yield line.start(), line.end(), line[2] + b" " + line[1]  # as in `<<EOF 2>&1 | tail`
         if node.type in _ONE_LINE:
             for left, right in pairwise(c for c in node.children if c.type != "comment"):
-                gap = source[left.end_byte : right.start_byte + 1]
-                if b"\n" in gap.replace(b"\\\n", b"") or b"#" in gap[:-1]:
-                    yield left.end_byte
+                end, gap = left.end_byte, source[left.end_byte : right.start_byte + 1]
+                if re.match(rb" +- ", gap):  # as in `python - <<EOF`, where the dash is dropped
+                    yield end, end + gap.index(b"-"), b" \\"
+                elif b"\n" in gap.replace(b"\\\n", b"") or re.search(rb"\s#", gap[:-1]):
+                    _require(node.type != "variable_assignment")
+                    yield end, end, b";"  # after a pipeline of three, the line's end is missed
 
 
 def _check(node: "Node", source: bytes) -> None:
@@ -80,8 +93,13 @@ def _check(node: "Node", source: bytes) -> None:
     elif kind == "word":
         _require(not re.search(r"[ \t\n;&|<>()'\"]|\\$", re.sub(r"\\.", "", text)))
         _check_plain(text)
-    elif kind in ("string_content", "regex", "extglob_pattern"):
+    elif kind in ("regex", "extglob_pattern"):
+        _require(not re.search(r"[;&<>\n]", text) and node.parent and node.parent.type != "command")
         _check_plain(text)
+    elif kind == "string_content":
+        _check_plain(text)
+    elif kind == "variable_assignment":
+        _require(_NAME.match(source, node.start_byte))
     elif kind == "ansi_c_string":
         _require("'" not in _ESCAPE.sub("", text[2:-1]))
     elif kind in ("expansion", "arithmetic_expansion"):
@@ -103,7 +121,7 @@ def _check_gaps(node: "Node", source: bytes) -> None:
     """Nothing is skipped between the parts, and one word is not taken for two."""
     for left, right in pairwise(node.children):
         gap = source[left.end_byte : right.start_byte]
-        _require(_BLANK.fullmatch(gap))
+        _require(not gap if node.type in _ONE_WORD else _BLANK.fullmatch(gap))
         joined = not gap.replace(b"\\\n", b"")
         _require(not (joined and gap) or not left.is_named)
         if joined and node.type in ("command", "file_redirect") and left.is_named:
@@ -128,16 +146,18 @@ def _check_expansion(node: "Node", source: bytes) -> None:
 def _check_here_document(node: "Node", source: bytes) -> None:
     parts = {child.type: child for child in node.children}
     start, body, end = (parts.get(f"heredoc_{name}") for name in ("start", "body", "end"))
-    if not (start and body and end):
+    if not (start and body and end and node.children[-2:] == [body, end]):
         raise Unparsable
     match = re.fullmatch(r"""(['"]?)([\w .-]+)\1|\\(\w+)""", text_of(start))
-    if not match or source[start.end_byte] not in b" \t\n":
+    if not match or source[start.end_byte] not in b" \t\n<>|&":
         raise Unparsable
     delimiter, quoted = (match[2] or match[3]).encode(), bool(match[1] or match[3])
-    head = [child for child in node.children if child.end_byte <= body.start_byte][-1]
+    head = node.children[-3]
     first = source.index(b"\n", head.end_byte) + 1
     _require(not source[head.end_byte : first].strip(b" \t\n"))
     _require(b"\n" not in source[start.end_byte : head.end_byte].replace(b"\\\n", b""))
+    for left, right in pairwise(node.children[:-2]):
+        _require(_BLANK.fullmatch(source[left.end_byte : right.start_byte]))
     content = source[first : end.end_byte]
     lines = (content if quoted else content.replace(b"\\\n", b"")).split(b"\n")
     lines = [line.lstrip(b"\t") for line in lines] if "<<-" in parts else lines

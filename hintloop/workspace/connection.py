@@ -3,6 +3,7 @@
 import itertools
 import logging
 import os
+import signal
 import subprocess
 import threading
 import weakref
@@ -20,6 +21,7 @@ from hintloop.workspace.worker import frames
 
 logger = logging.getLogger(__name__)
 
+LOST = "The workspace stopped, so the outcome is unknown."
 _EXIT_SECONDS = 5
 _live: "weakref.WeakSet[Connection]" = weakref.WeakSet()
 
@@ -101,7 +103,7 @@ class Connection:
                         inbox.put(message)
             self._end_process()
             said = one_line(errors.read(2000).decode("utf-8", "replace"), 500)
-        problem = f"The workspace stopped, so the outcome is unknown. {said}"
+        problem = f"{LOST} {said}"
         self._ending = {"error": problem.strip(), "code": "lost"}
         for inbox in list(self._inboxes.values()):
             inbox.put(self._ending)
@@ -111,8 +113,15 @@ class Connection:
         try:
             self.process.wait(_EXIT_SECONDS)
         except subprocess.TimeoutExpired:
-            self.process.kill()
+            self._kill()
             self.process.wait()
+
+    def _kill(self) -> None:
+        # Its group too, since under a sandbox the worker is not the process that was started.
+        if self.process.poll() is None and hasattr(os, "killpg"):
+            with suppress(OSError):
+                os.killpg(self.process.pid, signal.SIGKILL)
+        self.process.kill()
 
     def hang_up(self) -> None:
         """Closes the worker's input, which ends it and its children."""
@@ -122,7 +131,7 @@ class Connection:
         if self in _live:
             self.hang_up()
             self._reader.join(_EXIT_SECONDS)
-            self.process.kill()
+            self._kill()
 
 
 def _forget_in_child() -> None:

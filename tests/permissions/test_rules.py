@@ -217,6 +217,8 @@ def test_unsandboxed_is_judged_as_if_there_were_no_sandbox(judge):
         ("allow", True),
     ]
     assert not j.command("make").unconfined
+    reader = j.command("git status", unsandboxed=True)
+    assert (reader.decision, reader.unconfined) == ("allow", False)
 
 
 def test_leaving_the_sandbox_with_a_changed_shell_asks_in_spite_of_a_rule(judge):

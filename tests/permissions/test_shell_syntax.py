@@ -42,10 +42,16 @@ def test_lists_and_pipelines_are_grouped_as_in_bash():
         ("a \\\n  b &&\\\n c", "a c"),
         ("echo é; r'm' x; \"l\"s", "echo rm ls"),
         ("# nothing", ""),
+        ("python - <<'PY' 2>&1 | tail\nx\nPY", "python tail"),
+        ("cat <<'EOF'>a\nEOF\nls $a/$b.py", "cat ls"),
     ],
 )
 def test_every_command_is_found(text, expected):
     assert programs(text) == expected.split()
+
+
+def test_a_dash_before_a_redirection_is_kept():
+    assert parse("python3 - <<'PY'\nx = 1\nPY")[0].stages[0].argv == ["python3", "-"]
 
 
 @pytest.mark.parametrize(
@@ -78,6 +84,9 @@ def test_a_word_has_its_value_where_that_is_known(text, value, pattern):
         "echo \\ #; rm x",
         "echo 'q'\\ z",
         "ls\rrm x",
+        "x=$ rm",
+        "x=\\\n rm",
+        "echo =~> x",
         "[ a > b ]",
         "echo ${a:-`id`}",
         "echo ${a#$(id)}",

@@ -11,7 +11,7 @@ from typing import Any
 from hintloop.errors import WorkspaceError
 from hintloop.messages import Json
 from hintloop.workspace.client import Workspace
-from hintloop.workspace.connection import Connection
+from hintloop.workspace.connection import LOST, Connection
 from hintloop.workspace.launch import Launch
 from hintloop.workspace.patterns import within
 from hintloop.workspace.sandbox import blocks, bubblewrap, caches, seatbelt
@@ -166,9 +166,13 @@ class SandboxedWorkspace(Workspace):
             except WorkspaceError as error:
                 worker.close()
                 attempts += 1  # a path can vanish between the survey and its mount
-                if error.code == "lost" and attempts < _ATTEMPTS:
+                if error.code != "lost":
+                    raise
+                if attempts < _ATTEMPTS:
                     continue
-                raise
+                said = str(error).removeprefix(LOST).strip()
+                problem = f"The sandbox could not start, so nothing ran. Tell the user: {said}"
+                raise WorkspaceError(problem, "launch") from None
             self._all.add(worker)
             self._current = worker  # the last one ends when its requests and jobs let go of it
             return worker
