@@ -91,6 +91,7 @@ def _read(path: Path, notices: list[str]) -> Json:
         return _checked(_flat(layer), path, notices)
     except json.JSONDecodeError as error:
         fault = f"it is not valid JSON at line {error.lineno}, column {error.colno} ({error.msg})"
+        fault += ". JSON allows no comments and no trailing commas"
     except UnicodeDecodeError:
         fault = "it is not UTF-8 text"
     except OSError as error:

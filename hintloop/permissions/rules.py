@@ -8,6 +8,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import PurePath
+from typing import Literal
+from unicodedata import normalize
 from urllib.parse import urlsplit
 
 from hintloop.errors import ConfigError
@@ -22,6 +24,7 @@ _KINDS = {
     "Bash": "command",
     "WebFetch": "fetch",
 }
+_ACCENTS: tuple[Literal["NFC", "NFD"], ...] = ("NFC", "NFD")
 _FAMILIES = {"read": "Read", "edit": "Edit", "command": "Bash"}
 
 
@@ -82,7 +85,9 @@ class Rules:
         elif kind == "fetch":
             self.domains.append((text, _domain(pattern)))
         elif kind:
-            self.paths[kind].add(self._anchored(pattern), text)
+            # An accent can be stored in two ways, which look the same.
+            for spelling in dict.fromkeys([pattern, *(normalize(f, pattern) for f in _ACCENTS)]):
+                self.paths[kind].add(self._anchored(spelling), text)
         else:
             raise ConfigError(f"only {', '.join(_KINDS)} take a pattern")
 
@@ -143,7 +148,8 @@ class Rules:
 
 
 def _command_rule(pattern: str) -> CommandRule:
-    stem = re.sub(r"[: ]\*$", "", pattern)
+    spaced = pattern.replace("\xa0", " ")  # as copied from a web page
+    stem = re.sub(r"[: ]\*$", "", spaced)
     if ":*" in stem:
         raise ConfigError("put :* at the end only")
     try:
@@ -152,7 +158,7 @@ def _command_rule(pattern: str) -> CommandRule:
         raise ConfigError("a quote is not closed") from None
     if not words:
         raise ConfigError("the command is empty")
-    return CommandRule(pattern, words, prefix=stem != pattern or "*" in stem)
+    return CommandRule(pattern, words, prefix=stem != spaced or "*" in stem)
 
 
 def _domain(pattern: str) -> str:

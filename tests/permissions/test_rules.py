@@ -146,6 +146,11 @@ def test_a_bad_rule_is_reported_and_the_others_hold(judge, bad):
     assert j.command("ls").decision == "deny"
 
 
+def test_a_rule_as_it_is_pasted(judge):
+    j = judge(deny=[" Bash(git\xa0push:*) ", "Read(cle\u0301)"])
+    assert j.command("git push").decision == j.read("cl\xe9").decision == "deny"
+
+
 def test_wildcards_in_a_command_rule(judge):
     j = judge(allow=["Bash(npm run *)", "Bash(docker * ps)"], deny="Bash(git * --force)")
     assert decisions(j.command, "npm run a b", "docker compose ps") == "allow allow"

@@ -1,6 +1,7 @@
 import os
 
 import pytest
+from support import eventually
 
 
 @pytest.fixture
@@ -55,6 +56,15 @@ def test_settings_that_a_command_creates_are_set_aside(sandboxed, project):
     assert len(user.questions) == 1
     assert user.bash("echo x > .hintloop/settings.json || rm -r .hintloop")["exit_code"] == 1
     assert (project / ".hintloop/settings.json").read_text() == "{}"
+
+
+def test_settings_that_a_job_creates_are_set_aside(sandboxed, project):
+    user = sandboxed()
+    user.bash("until [ -e go ]; do sleep 0.01; done; mkdir .hintloop", run_in_background=True)
+    (project / "go").touch()
+    eventually((project / ".hintloop").exists)
+    user.agent.close()
+    assert sorted(os.listdir(project)) == [".hintloop.unapproved", "go"]
 
 
 def test_settings_that_the_user_creates_stay(sandboxed, project):

@@ -51,7 +51,8 @@ def explain(output: str, layout: Layout, unseen: Sequence[str] = ()) -> str | No
             f"The sandbox has its own /tmp. From now on it shows {unseen[0]} too, read-only. To "
             "write there, repeat the command with unsandboxed=true, which asks the user."
         )
-    if _REFUSED.search(output) and any(os.path.basename(p) in output for p in layout.denied):
+    refused = _REFUSED.search(output) or "can only add regular files" in output  # so says git
+    if refused and any(os.path.basename(p) in output for p in layout.denied):
         return "The sandbox hides paths that a deny rule covers. Go on without them."
     if _WRITE.search(output):
         return (

@@ -62,7 +62,8 @@ class SandboxedWorkspace(Workspace):
     def unconfined(self) -> Workspace:
         with self._lock:  # what the user has approved must not be taken for a job's doing
             self._check_tripwire()
-            self._tripwire = None
+            if self._running <= self._jobs.keys():
+                self._tripwire = None
         return self._plain
 
     def start(self) -> Connection:
