@@ -17,7 +17,6 @@ from hintloop.knowledge.subfolders import Subfolders
 from hintloop.messages import Json
 from hintloop.permissions.actions import Mode
 from hintloop.permissions.policy import Policy
-from hintloop.text import to_json
 from hintloop.workspace import Workspace, launch
 from hintloop.workspace.shell import Shell
 
@@ -130,10 +129,10 @@ class SystemState:
         return child
 
     def snapshot(self) -> Json:
-        """A JSON-safe copy of all that a resumed conversation needs."""
+        """A JSON-safe copy of all that a resumed conversation needs. It is not masked."""
         return {
-            "shell": to_json(self.shell.snapshot(), self.secrets.hide),
-            "hints": to_json(self.hints.snapshot(), self.secrets.hide),
+            "shell": self.shell.snapshot(),
+            "hints": self.hints.snapshot(),
             "subfolders": list(self.subfolders.told),
             "todos": list(self.todos),
             "tool_calls": dict(self.tool_calls),

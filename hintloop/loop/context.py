@@ -52,6 +52,12 @@ class RunContext:
     def public(self, event: E) -> E:
         """The consumer's own copy: masked, and marked with the sub-agent that it came from."""
         hide, values = self.root.state.secrets.hide, vars(event)
+        if (
+            "delta" in values
+            and not self.parent_call_id
+            and hide(values["delta"]) == values["delta"]
+        ):
+            return event  # most events are these, and they hold nothing that can be changed
         changes: dict[str, Any] = {n: to_json(values[n], hide) for n in _FREE_TEXT if n in values}
         return replace(event, parent_call_id=self.parent_call_id, **changes)
 

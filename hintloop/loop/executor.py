@@ -1,8 +1,9 @@
 """The one road to a side effect: validate, authorise, checkpoint, execute, record."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Awaitable, Sequence
 from concurrent.futures import Future
+from inspect import isawaitable
 
 from hintloop.conversation.history import UNKNOWN_OUTCOME
 from hintloop.errors import ConversationError, ToolError
@@ -17,7 +18,7 @@ from hintloop.loop.authorise import Job, approve, hooked, judge, validate
 from hintloop.loop.context import RunContext
 from hintloop.loop.host import CallHost, Delegate
 from hintloop.loop.session import Session
-from hintloop.messages import CallBlock, tool_message, unanswered_calls
+from hintloop.messages import CallBlock, Json, tool_message, unanswered_calls
 from hintloop.runtime import current_token, in_thread
 from hintloop.text import defuse_tags, shorten, to_json
 from hintloop.tools.base import as_result
@@ -119,15 +120,22 @@ class Executor:
         await emit(self._record(call, result, changed))
 
     async def _outcome(self, job: Job) -> tuple[ToolResult, Future[list[str]]]:
+        session, name = self._session, job.call["name"]
+
+        async def finish(outcome: Awaitable[object]) -> ToolResult:
+            return as_result(await outcome, session.state)
+
+        def run(params: Json) -> ToolResult | Awaitable[ToolResult]:
+            outcome = job.tool._execute_impl(params)
+            return finish(outcome) if isawaitable(outcome) else as_result(outcome, session.state)
+
         current_token.set(job.tool.token)
         try:
             if job.tool.cancelled:
                 raise ToolError("Cancelled before it started.")
-            outcome = await self._context.caller(job.tool._execute_impl, job.params)
+            result = await self._context.caller(run, job.params)
         except Exception as error:
-            outcome = error
-        session, name = self._session, job.call["name"]
-        result = await in_thread(as_result, outcome, session.state)
+            result = await in_thread(as_result, error, session.state)
         # Before the checkpoint, since a hook may format the file that was just edited.
         result = await session.hooks.after_tool(self._context, name, job.params, result, job.notes)
         return result, session.checkpoints.after(job.effect)

@@ -12,7 +12,7 @@ from hintloop.conversation.journal import Journal
 from hintloop.conversation.patches import difference
 from hintloop.loop.hook_runner import HookRunner
 from hintloop.loop.prompt import system_prompt
-from hintloop.messages import Block, Message, ToolSchema, text_block, text_message
+from hintloop.messages import Block, Json, Message, ToolSchema, text_block, text_message
 from hintloop.permissions.approvals import Approvals
 from hintloop.providers.models import Models
 from hintloop.providers.protocol import Request
@@ -23,6 +23,7 @@ from hintloop.text import one_line, to_json
 from hintloop.tool_registry import ToolRegistry
 
 _NO_REPLY = "[This turn ended before a reply.]"
+_MASKED = ("shell", "hints")  # the parts of the state that can hold a secret
 
 
 @dataclass
@@ -40,6 +41,7 @@ class Session:
     steering: deque[str] = field(default_factory=deque)
     notices: list[str] = field(default_factory=list)  # for the next run to announce
     overflowed_at: int | None = None  # tokens in the smallest request that was too large
+    _recorded: tuple[Conversation | None, Json] = (None, {})  # the state as last logged, unmasked
 
     @property
     def conversation(self) -> Conversation:
@@ -63,8 +65,11 @@ class Session:
 
     def record_with_state(self, kind: str, **fields: Any) -> None:
         """One record holds both, so that a crash cannot part a result from its effect."""
-        if patch := difference(self.conversation.state, self.state.snapshot()):
-            fields["state"] = patch
+        of, last = self._recorded
+        now, hide = self.state.snapshot(), self.state.secrets.hide
+        self._recorded = (self.conversation, now)
+        if patch := difference(last if of is self.conversation else self.conversation.state, now):
+            fields["state"] = patch | {k: to_json(patch[k], hide) for k in _MASKED if k in patch}
         if fields:
             self.record(kind, **fields)
 
