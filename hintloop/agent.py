@@ -73,6 +73,7 @@ class CodingAgent:
         wait_for_approval: bool = False,
         trust_project: bool = False,
         resume: str | None = None,
+        conversation_id: str | None = None,
         save: bool = True,
         store: Store | None = None,
         messages: Sequence[Json] | None = None,
@@ -257,6 +258,7 @@ class CodingAgent:
             "working_directory": self.system_state.root,
             "permission_mode": self.system_state.permission_mode,
             "tools": (),
+            "conversation_id": None,
         }
         options: Json = self._options | now | changes | {"resume": None, "messages": history}
         fork = CodingAgent(**options)

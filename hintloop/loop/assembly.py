@@ -43,8 +43,13 @@ def assemble(given: SimpleNamespace) -> tuple[Session, int]:
 
 def _journal(given: SimpleNamespace) -> Journal:
     store = FileStore() if given.store is None else given.store
+    if wanted := given.conversation_id:
+        if given.resume:
+            raise ConfigError("Give resume or conversation_id, not both.")
+        if any(header["id"] == wanted for header, _ in store.list()):
+            raise ConfigError(f"Conversation {wanted} exists already. Resume it, or use a new id.")
     if not given.resume:
-        return Journal(store if given.save else None)
+        return Journal(store if given.save else None, wanted)
     if given.messages is not None:
         raise ConfigError("Give resume or messages, not both.")
     return Journal.resume(store, given.resume, save=given.save)
