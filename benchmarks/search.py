@@ -103,14 +103,14 @@ def race(root, search):
 def main(root):
     sizes = [entry.stat().st_size for entry in walk(str(root)) if entry.is_file()]
     print(f"{len(sizes):,} files, {sum(sizes) / 1e6:.0f} MB, {os.cpu_count()} cores")
-    print(f"{'':44}{'rg ms':>7}{'first':>7}{'next':>7}{'ratios':>12}")
+    print(f"{'':50}{'rg ms':>7}{'first':>7}{'next':>7}{'ratios':>12}")
     ratios = []
     for search in SEARCHES:
         theirs, first, second = race(root, search)
         ratios.append((first / theirs, second / theirs))
         name = " ".join(key if value is True else str(value) for key, value in search.items())
         times = "".join(f"{value * 1000:7.0f}" for value in (theirs, first, second))
-        print(f"{name:44}{times}{ratios[-1][0]:6.2f}{ratios[-1][1]:6.2f}", flush=True)
+        print(f"{name:50}{times}{ratios[-1][0]:6.2f}{ratios[-1][1]:6.2f}", flush=True)
     for label, values in zip(("first", "next"), zip(*ratios, strict=True), strict=True):
         print(f"{label} search: median {statistics.median(values):.2f}x, worst {max(values):.2f}x")
     state = SystemState(root)

@@ -1,6 +1,8 @@
 """Checks that Grep finds the same files and lines as ripgrep, in the folders given.
 
 With none, it uses this repository and Python's asyncio package. Needs `rg` on the PATH.
+A file in which ripgrep meets a NUL after a match is left out: what it prints of that file depends
+on the size of its buffer.
 """
 
 import json
@@ -37,7 +39,7 @@ SEARCHES = [{"pattern": pattern} for pattern in PATTERNS] + [
 
 
 def ripgrep(root, search):
-    """Each line as (path, number, whether it matches)."""
+    """Each line as (path, number, whether it matches), and the files that proved binary."""
     command = ["rg", "--no-config", "--json", "--hidden", "--no-require-git", "-E", "utf-8"]
     command += ["-i"] * search.get("-i", False) + ["-C", str(search.get("-C", 0))]
     command += ["-U", "--multiline-dotall"] if search.get("multiline") else ["--crlf"]
@@ -45,7 +47,7 @@ def ripgrep(root, search):
     command += ["-g", "!.git", "-e", search["pattern"], "."]
     done = subprocess.run(command, cwd=root, capture_output=True)
     assert done.returncode < 2, done.stderr
-    lines = set()
+    lines, binaries = set(), set()
     for event in map(json.loads, done.stdout.splitlines()):
         if event["type"] in ("match", "context"):
             data = event["data"]
@@ -53,16 +55,19 @@ def ripgrep(root, search):
             breaks = data["lines"].get("text", "").removesuffix("\n").count("\n")
             numbers = range(data["line_number"], data["line_number"] + breaks + 1)
             lines |= {(path, number, event["type"] == "match") for number in numbers}
-    return lines
+        elif event["type"] == "end" and event["data"]["binary_offset"] is not None:
+            binaries.add(Path(event["data"]["path"]["text"]).as_posix())
+    return {line for line in lines if line[0] not in binaries}, binaries
 
 
 def differences(state, search):
     """How many lines ripgrep finds, and the lines, files and counts on which Grep differs."""
 
     def grep(mode):
-        return GrepTool(state).search(search | {"output_mode": mode}, 10**7)["files"]
+        files = GrepTool(state).search(search | {"output_mode": mode}, 10**7)["files"]
+        return [file for file in files if file[0] not in binaries]
 
-    theirs = ripgrep(state.root, search)
+    theirs, binaries = ripgrep(state.root, search)
     ours = {(path, *row[:2]) for path, rows in grep("content") for row in rows}
     found = theirs ^ ours
     found |= {line[0] for line in theirs} ^ {path for path, _ in grep("files_with_matches")}

@@ -10,6 +10,7 @@ from hintloop.tools.file_types import type_globs
 from hintloop.tools.result import ToolResult
 
 BLOCK_SECONDS = 2.5  # of processor time, for one block of one file
+STALL_SECONDS = 10.0  # with no progress, after which the searcher ends itself
 _USUAL_LINES = 250
 _MOST_LINES = 5000
 _MOST_OFFSET = 100_000
@@ -57,6 +58,7 @@ class GrepTool(BaseTool):
             "spared": globbing.spelt_out(listed),
             "types": [g for name in params.get("type", "").split(",") for g in type_globs(name)],
             "block_seconds": BLOCK_SECONDS,
+            "stall_seconds": STALL_SECONDS,
         }
         return searching.request(
             self.state,

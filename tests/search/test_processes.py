@@ -1,7 +1,6 @@
 """Deadlines, cancellation and the processes that search."""
 
 import os
-import signal
 from concurrent.futures import ThreadPoolExecutor
 
 import psutil
@@ -48,7 +47,7 @@ def test_a_natural_pattern_that_would_backtrack_is_answered(lay, call):
 
 @pytest.mark.skipif(os.name == "nt", reason="needs a signal timer and bash")
 def test_endless_backtracking_costs_one_file_and_not_the_shell(lay, call, monkeypatch):
-    monkeypatch.setattr(grep_tool, "BLOCK_SECONDS", 0.4)
+    monkeypatch.setattr(grep_tool, "BLOCK_SECONDS", 0.2)
     lay({**TRAP, "fine": "aaa=\n"})
     call("Bash", command="export KEPT=yes")
     found, note = call("Grep", pattern=ENDLESS, output_mode="content").to_text().split("\n")
@@ -57,13 +56,10 @@ def test_endless_backtracking_costs_one_file_and_not_the_shell(lay, call, monkey
     assert "yes" in call("Bash", command="echo $KEPT").data["output"]
 
 
-def test_the_deadline_holds_without_signals_as_on_windows(lay, call, monkeypatch):
-    monkeypatch.setattr(grep_tool, "BLOCK_SECONDS", 0.1)
+def test_the_deadline_that_needs_no_signal(lay, call, monkeypatch):
+    monkeypatch.setattr(grep_tool, "STALL_SECONDS", 0.3)
     lay(TRAP)
-    with ThreadPoolExecutor(1) as thread:
-        if hasattr(signal, "SIGVTALRM"):  # the worker and its searchers inherit the mask
-            thread.submit(signal.pthread_sigmask, signal.SIG_BLOCK, [signal.SIGVTALRM])
-        assert "no progress" in thread.submit(call, "Grep", pattern=ENDLESS).result().error
+    assert "no progress" in call("Grep", pattern=ENDLESS).error
 
 
 def test_a_search_that_runs_out_of_time_says_so(lay, call, monkeypatch):
@@ -75,6 +71,7 @@ def test_a_search_that_runs_out_of_time_says_so(lay, call, monkeypatch):
 
 def test_cancelling_ends_only_that_search(lay, call, worker, monkeypatch):
     monkeypatch.setattr(grep_tool, "BLOCK_SECONDS", 1000)
+    monkeypatch.setattr(grep_tool, "STALL_SECONDS", 1000)
     lay(TRAP)
     token = CancelToken()
     with ThreadPoolExecutor(1, initializer=current_token.set, initargs=[token]) as thread:
@@ -92,6 +89,7 @@ def test_cancelling_ends_only_that_search(lay, call, worker, monkeypatch):
 
 def test_searchers_end_with_the_worker(lay, call, state, worker, monkeypatch):
     monkeypatch.setattr(grep_tool, "BLOCK_SECONDS", 1000)
+    monkeypatch.setattr(grep_tool, "STALL_SECONDS", 1000)
     lay(TRAP)
     with ThreadPoolExecutor(1) as thread:
         thread.submit(call, "Grep", pattern=ENDLESS)

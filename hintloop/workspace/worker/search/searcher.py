@@ -16,14 +16,12 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-_HARD_LIMIT = 4  # times the limit on one block
-
 
 class _Watch:
     """Limits the time between two ticks."""
 
     def __init__(self) -> None:
-        self.seconds = 0.0
+        self.seconds = self.stall_seconds = 0.0
         self._ticked = 0.0
         if sys.platform != "win32":
             signal.signal(signal.SIGVTALRM, self._ring)
@@ -39,7 +37,7 @@ class _Watch:
             if sys.platform != "win32":  # both engines look for signals as they backtrack
                 signal.setitimer(signal.ITIMER_VIRTUAL, self.seconds)
             # This needs no signal and no GIL, and ends the process even if the worker has gone.
-            faulthandler.dump_traceback_later(self.seconds * _HARD_LIMIT, exit=True)
+            faulthandler.dump_traceback_later(self.stall_seconds, exit=True)
 
     def rest(self) -> None:
         self._ticked = 0.0
@@ -59,6 +57,7 @@ def main() -> None:
         try:
             if request["op"] == "start":
                 watch.seconds = request["body"]["block_seconds"]
+                watch.stall_seconds = request["body"]["stall_seconds"]
                 job = Job(request["body"], watch.tick)
             else:
                 answer = {"body": getattr(job, request["op"])(**request["body"])}
