@@ -1,0 +1,206 @@
+"""Reads which servers to use from `{"mcpServers": ...}` files and mappings."""
+
+import json
+import math
+import os
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+from hintloop.config.paths import home
+from hintloop.config.services import KEY_VARIABLES
+from hintloop.errors import ConfigError
+
+Source = str | os.PathLike[str] | Mapping[str, Any]
+Sources = Source | Sequence[Source]
+
+MAX_BYTES = 1024 * 1024
+_VARIABLE = re.compile(r"\$\{(?:env:)?(\w+)(?::-([^}]*))?\}")
+_SECRET_NAME = re.compile(r"(key|token|secret|password|authorization)$", re.IGNORECASE)
+_HTTP = ("http", "streamable-http", "streamableHttp", "streamable_http")
+
+
+@dataclass(frozen=True)
+class ServerConfig:
+    name: str
+    command: Sequence[str] = ()  # empty for a server that has a URL
+    cwd: str = ""
+    env: Mapping[str, str] = field(default_factory=dict, repr=False)
+    url: str = ""
+    headers: Mapping[str, str] = field(default_factory=dict, repr=False)
+    oauth: bool = False
+    startup_timeout: float = 30
+    tool_timeout: float = 300
+
+    @property
+    def secrets(self) -> list[tuple[str, str]]:
+        named = [*self.env.items(), *self.headers.items()]
+        return [(k, v.removeprefix("Bearer ")) for k, v in named if _SECRET_NAME.search(k)]
+
+
+def given_servers(sources: Sources | None, root: str) -> dict[str, ServerConfig | None]:
+    """By name, with None for one that is turned off. Any fault is a `ConfigError`."""
+    found: dict[str, ServerConfig | None] = {}
+    for source in sources if isinstance(sources, list | tuple) else [sources or {}]:
+        if isinstance(source, Mapping):
+            entries, origin, expand = _entries(source, "mcp_servers"), "mcp_servers", _as_it_is
+        elif isinstance(source, str | os.PathLike):
+            origin = os.path.expanduser(source)
+            entries, expand = _read(Path(origin)), _expanded
+        else:
+            raise ConfigError("mcp_servers takes a mapping, the path of a file, or a list of them.")
+        found |= {name: _server(name, e, root, origin, expand) for name, e in entries.items()}
+    return found
+
+
+def found_servers(root: str, trusted: bool, notices: list[str]) -> dict[str, ServerConfig | None]:
+    """The user's and the project's. A fault here is a notice, and costs only its own server."""
+    files, theirs = [(home() / "mcp.json", _expanded)], Path(root, ".mcp.json")
+    if trusted:
+        files.append((theirs, _expanded_without_keys))
+    elif theirs.is_file():
+        notices.append(
+            "This folder is not trusted, so its .mcp.json was ignored. "
+            "Trust it with --trust or trust_project=True."
+        )
+    found: dict[str, ServerConfig | None] = {}
+    for path, expand in files:
+        try:
+            entries = _read(path) if path.is_file() else {}
+        except ConfigError as error:
+            notices.append(str(error))
+            continue
+        for name, entry in entries.items():
+            try:
+                found[name] = _server(name, entry, root, str(path), expand)
+            except ConfigError as error:
+                notices.append(str(error))
+    return found
+
+
+def _read(path: Path) -> Mapping[str, Any]:
+    try:
+        with path.open("rb") as file:
+            data = file.read(MAX_BYTES + 1)
+        if len(data) > MAX_BYTES:
+            raise ValueError(f"it is larger than {MAX_BYTES >> 20} MB")
+        content = json.loads(data) if data.strip() else {}
+    except json.JSONDecodeError as error:
+        fault = f"it is not valid JSON at line {error.lineno}, column {error.colno} ({error.msg})"
+    except UnicodeDecodeError:
+        fault = "it is not UTF-8 text"
+    except OSError as error:
+        fault = str(error.strerror)
+    except (ValueError, RecursionError) as error:
+        fault = str(error)
+    else:
+        return _entries(content, str(path))
+    raise ConfigError(f"Cannot use {path}: {fault}.")
+
+
+def _entries(content: Any, origin: str) -> Mapping[str, Any]:
+    match content:
+        case {"mcpServers": inner}:
+            content = inner
+        case {"servers": dict(inner)} if not {"command", "url"} & set(inner):  # as VS Code has it
+            content = inner
+    if isinstance(content, Mapping) and all(isinstance(name, str) for name in content):
+        return content
+    raise ConfigError(f'{origin} must have the form {{"mcpServers": {{"NAME": {{...}}}}}}.')
+
+
+def _server(
+    name: str, entry: Any, root: str, origin: str, expand: Callable[[str], str]
+) -> ServerConfig | None:
+    try:
+        if not isinstance(entry, Mapping):
+            raise ValueError("it must be an object with a command or a url")
+        if _flag(entry, "disabled", False) or not _flag(entry, "enabled", True):
+            return None
+        if bool(entry.get("command")) == bool(entry.get("url")):
+            raise ValueError("give it either a command or a url")
+        place = _remote(entry, expand) if entry.get("url") else _local(entry, root, expand)
+        return ServerConfig(
+            name,
+            startup_timeout=_seconds(entry, "startup_timeout_sec", ServerConfig.startup_timeout),
+            tool_timeout=_seconds(entry, "tool_timeout_sec", ServerConfig.tool_timeout),
+            **place,
+        )
+    except ValueError as error:
+        raise ConfigError(f"Cannot use the MCP server {name!r} in {origin}: {error}.") from None
+
+
+def _local(entry: Mapping[str, Any], root: str, expand: Callable[[str], str]) -> dict[str, Any]:
+    if not isinstance(args := entry.get("args") or [], list | tuple):
+        raise ValueError("args must be a list")
+    program = os.path.expanduser(expand(_text(entry["command"], "command")))
+    folder = os.path.expanduser(expand(_text(entry.get("cwd") or root, "cwd")))
+    return {
+        "command": [program, *(expand(_text(arg, "each of args")) for arg in args)],
+        "cwd": os.path.join(root, folder),
+        "env": _texts(entry, "env", expand),
+    }
+
+
+def _remote(entry: Mapping[str, Any], expand: Callable[[str], str]) -> dict[str, Any]:
+    if (kind := entry.get("type") or "http") not in _HTTP:
+        raise ValueError(f'its type is {kind!r}, and a url needs "http" (streamable HTTP)')
+    url = expand(_text(entry["url"], "url")).strip()
+    if (parts := urlsplit(url)).scheme not in ("http", "https") or not parts.hostname:
+        raise ValueError("its url must start with http:// or https://")
+    headers = {name: value.strip() for name, value in _texts(entry, "headers", expand).items()}
+    for name, value in headers.items():
+        if not ((name + value).isascii() and (name + value).isprintable()):
+            raise ValueError(f"the header {name!r} must be one line of ASCII")
+    signed = "authorization" in map(str.lower, headers) or parts.username
+    return {"url": url, "headers": headers, "oauth": entry.get("oauth") is not False and not signed}
+
+
+def _text(value: Any, what: str) -> str:
+    if isinstance(value, int | float):  # such as a port
+        return json.dumps(value)
+    if not isinstance(value, str | os.PathLike) or "\0" in str(value):
+        raise ValueError(f"{what} must be text")
+    return str(value)
+
+
+def _texts(entry: Mapping[str, Any], key: str, expand: Callable[[str], str]) -> dict[str, str]:
+    if not isinstance(values := entry.get(key) or {}, Mapping):
+        raise ValueError(f"{key} must map names to values")
+    return {str(name): expand(_text(value, f"{name} in {key}")) for name, value in values.items()}
+
+
+def _flag(entry: Mapping[str, Any], key: str, default: bool) -> bool:
+    if not isinstance(value := entry.get(key, default), bool):
+        raise ValueError(f"{key} must be true or false")
+    return value
+
+
+def _seconds(entry: Mapping[str, Any], key: str, default: float) -> float:
+    if type(value := entry.get(key, default)) not in (int, float) or not 0 < value < math.inf:
+        raise ValueError(f"{key} must be a number above zero")
+    return float(value)
+
+
+def _as_it_is(text: str) -> str:
+    return text
+
+
+def _expanded(text: str) -> str:
+    def value(match: re.Match[str]) -> str:
+        name, default = match.groups()
+        if default is None and name not in os.environ:
+            raise ValueError(f"the variable {name} is not set")
+        return os.environ.get(name) or default or ""
+
+    return _VARIABLE.sub(value, text)
+
+
+def _expanded_without_keys(text: str) -> str:
+    for name, _ in _VARIABLE.findall(text):
+        if name.upper() in KEY_VARIABLES:
+            raise ValueError(f"a project's file cannot hand {name} to a server")
+    return _expanded(text)
