@@ -61,6 +61,7 @@ class CodingAgent:
         tools: Iterable[ToolSource | tuple[type[BaseTool], Json]] = (),
         builtin_tools: Collection[str] | None = None,
         hints: Iterable[HintSource] = (),
+        system_hint: bool = True,
         hooks: Mapping[Moment, Hook | Sequence[Hook]] | None = None,
         telemetry: Telemetry | bool | None = None,
         permission_mode: str | None = None,

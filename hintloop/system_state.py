@@ -53,6 +53,7 @@ class SystemState:
         self.policy = Policy()
         self.shell = Shell(self.root)
         self.hints = HintEngine(hints)
+        self.sends_hints = True  # off only to measure what they are worth
         self.files_changed: set[str] = set()  # by the current run, as absolute paths
         self._permission_mode: Mode = "auto"
         self._working_mode: Mode = "auto"

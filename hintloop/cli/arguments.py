@@ -15,6 +15,7 @@ COMMANDS = {
     "conversations": "list, export or delete saved conversations",
     "demo": "watch a scripted model mend a failing test; needs no key",
     "doctor": "show the settings and what is installed; --call also tries the model",
+    "eval": "score the agent on a benchmark or on your own tasks, or compare two runs",
     "events": "print the JSON Schema of the events",
     "refactor": "make one change with no questions, and verify it",
     "web": "serve a page, and AG-UI events, for this project",

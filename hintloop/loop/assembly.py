@@ -76,6 +76,7 @@ def _session(
     for name, value in variables.keys:
         state.secrets.add_key(name, value)
     check = _check_command(given.check or setup.settings.get("check"))
+    state.sends_hints = given.system_hint
     state.hints.commands = [check] if check else []
     state.knowledge = Knowledge(state.root, personal=given.load_settings)
     state.budget.max_cost = _amount(given.max_cost)
