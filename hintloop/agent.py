@@ -25,6 +25,7 @@ from hintloop.loop.driver import Driver, Task
 from hintloop.loop.output import OutputForm
 from hintloop.loop.session import Session
 from hintloop.loop.turns import Prompt, TurnLoop
+from hintloop.mcp.config import Sources
 from hintloop.messages import Json
 from hintloop.permissions.actions import as_mode
 from hintloop.permissions.approvals import Answer, Approver
@@ -64,6 +65,7 @@ class CodingAgent:
         system_hint: bool = True,
         hooks: Mapping[Moment, Hook | Sequence[Hook]] | None = None,
         telemetry: Telemetry | bool | None = None,
+        mcp_servers: Sources | None = None,
         permission_mode: str | None = None,
         allow: Iterable[str] = (),
         deny: Iterable[str] = (),
@@ -264,9 +266,9 @@ class CodingAgent:
         options: Json = self._options | now | changes | {"resume": None, "messages": history}
         fork = CodingAgent(**options)
         if not changes.keys() & {"tools", "builtin_tools"}:
-            fork._session.registry = self.tool_registry.only(
-                self.tool_registry.get_all_tool_names()
-            )
+            names, mcp = set(self.tool_registry.get_all_tool_names()), self._session.mcp
+            names -= set(mcp.names if mcp else ())  # a fork starts servers of its own
+            fork._session.registry = self.tool_registry.only(names)
         if not changes.keys() & {"model", "provider", "client"}:
             for switch in self._switches:
                 fork.set_model(*switch)
@@ -328,6 +330,8 @@ class CodingAgent:
             self._await_clean_up()
             shared.submit(self._session.models.aclose()).result()
         self._own_loop.stop()
+        if self._session.mcp:
+            self._session.mcp.close()
         self._session.checkpoints.close()
         self._session.state.close()
         if not self._session.conversation.approvals:

@@ -68,6 +68,7 @@ def add_agent_flags(parser: ArgumentParser) -> None:
     project("--deny", metavar="RULE", action="append", help="such as 'Read(.env)'")
     project("--sandbox", choices=("auto", "on", "off"), help="default: auto")
     project("--add-dir", metavar="DIR", action="append", help="make it part of the project")
+    project("--mcp-config", metavar="FILE", action="append", help="MCP servers to use")
     project("--trust", action="store_true", help="use this project's own settings and tools")
 
     earlier = parser.add_argument_group("conversations").add_mutually_exclusive_group().add_argument
@@ -98,6 +99,7 @@ def agent_options(args: Namespace) -> dict[str, Any]:
         "deny": args.deny,
         "sandbox": args.sandbox,
         "extra_directories": args.add_dir and [os.path.abspath(d) for d in args.add_dir],
+        "mcp_servers": args.mcp_config,
         "trust_project": args.trust or None,
         "telemetry": _collector() if args.otel else None,
         "check": args.check,

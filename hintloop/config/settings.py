@@ -57,7 +57,7 @@ def load_settings(root: PathLike, *, trusted: bool | None = None) -> Settings:
         settings._add({"deny": _read(theirs, settings.notices).get("deny", [])})
     except ConfigError as error:  # a clone must not be able to stop the agent from starting
         settings.notices.append(f"Ignored the project's settings. {error}")
-    if ignored := needs_trust(root):
+    if ignored := [name for name in needs_trust(root) if name != ".mcp.json"]:  # it has its own
         settings.notices.append(
             f"This folder is not trusted, so these in its .hintloop were ignored: "
             f"{', '.join(ignored)}. Trust it with --trust or trust_project=True."
@@ -66,7 +66,7 @@ def load_settings(root: PathLike, *, trusted: bool | None = None) -> Settings:
 
 
 def needs_trust(root: PathLike) -> list[str]:
-    """The settings and files in a project's `.hintloop` that count only once it is trusted."""
+    """The settings and files of a project that count only once it is trusted."""
     folder = Path(root, ".hintloop")
     if folder == home():
         return []
@@ -74,7 +74,7 @@ def needs_trust(root: PathLike) -> list[str]:
         keys = [key for key, value in _read(folder / "settings.json", []).items() if value]
     except ConfigError:
         keys = []
-    files = [name for name in ("tools.json",) if (folder / name).exists()]
+    files = [p.name for p in (folder / "tools.json", Path(root, ".mcp.json")) if p.exists()]
     return [key for key in keys if key not in ("deny", "$schema")] + files
 
 

@@ -15,6 +15,7 @@ from hintloop.knowledge.library import Knowledge
 from hintloop.loop import recovery
 from hintloop.loop.hook_runner import HookRunner
 from hintloop.loop.session import Session
+from hintloop.mcp import servers
 from hintloop.permissions.approvals import Approvals
 from hintloop.permissions.setup import configure
 from hintloop.providers.models import Models
@@ -92,6 +93,14 @@ def _session(
         check=check,
         telemetry=given.telemetry and chosen(given.telemetry),
         hooks=HookRunner(setup.settings.get("hooks"), given.hooks),
+        mcp=servers.configured(
+            given.mcp_servers,
+            state.root,
+            state.secrets,
+            setup.notices,
+            trusted=setup.trusted,
+            load_settings=given.load_settings,
+        ),
         notices=setup.notices,  # the policy adds to this list later
     )
     return session, variables

@@ -56,7 +56,9 @@ async def hooked(session: Session, context: RunContext, job: Job) -> Job:
 def judge(session: Session, job: Job) -> ApprovalRequest | None:
     """The question to ask first, if any. Blocks, and raises `ToolError` for a refusal."""
     name, action = job.call["name"], job.tool.action(job.params)
-    verdict = session.state.policy.judge(name, action, job.read_only, session.state)
+    policy, inner = session.state.policy, job.tool.acts_as(job.params)
+    judged = inner if inner and policy.rule_for(name, action) != "deny" else name
+    verdict = policy.judge(judged, action, job.read_only, session.state)
     if verdict.decision == "deny":
         raise ToolError(f"Not allowed. {verdict.reason}")
     if action.kind in ("read", "edit") and action.target.startswith(shelf.PREFIX):

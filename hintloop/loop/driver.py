@@ -106,8 +106,12 @@ class Driver:
         self.channel.post(ending)
 
     async def _run(self) -> Ending:
+        session = self._session
         try:
-            self._session.models.start_run()
+            session.models.start_run()
+            if session.mcp:
+                now, announce = session.conversation, self._context.announce_notices
+                await session.mcp.offer(session.registry, now, session.context_window, announce)
             ending = await self._task(self._turns)
         except Exception as error:
             ending = self._failure(error)

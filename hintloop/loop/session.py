@@ -12,6 +12,7 @@ from hintloop.conversation.journal import Journal
 from hintloop.conversation.patches import difference
 from hintloop.loop.hook_runner import HookRunner
 from hintloop.loop.prompt import system_prompt
+from hintloop.mcp.servers import Servers
 from hintloop.messages import Block, Json, Message, ToolSchema, text_block, text_message
 from hintloop.permissions.approvals import Approvals
 from hintloop.providers.models import Models
@@ -38,6 +39,7 @@ class Session:
     check: str | None = None  # a command that must pass before a run ends
     hooks: HookRunner = field(default_factory=HookRunner)
     telemetry: Telemetry | bool | None = None
+    mcp: Servers | None = None
     steering: deque[str] = field(default_factory=deque)
     notices: list[str] = field(default_factory=list)  # for the next run to announce
     overflowed_at: int | None = None  # tokens in the smallest request that was too large

@@ -59,6 +59,10 @@ class BaseTool(ABC):
         """What this call would do, for permissions and checkpoints."""
         return Action("embedded")
 
+    def acts_as(self, params: Json) -> str | None:
+        """The tool that this call is passed on to, if any. Rules then go by that one's name."""
+        return None
+
     def is_read_only(self, params: Json) -> bool:
         return self.read_only
 
