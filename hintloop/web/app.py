@@ -1,0 +1,210 @@
+"""The ASGI app and its routes."""
+
+import json
+import math
+from collections.abc import AsyncIterator, Collection
+from contextlib import asynccontextmanager
+from pathlib import Path
+from typing import Any, Literal
+from uuid import uuid4
+
+from ag_ui.core import RunAgentInput
+from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
+from starlette.middleware import Middleware
+from starlette.middleware.cors import CORSMiddleware
+from starlette.requests import Request
+from starlette.responses import FileResponse, Response, StreamingResponse
+from starlette.routing import Mount, Route
+from starlette.types import Receive, Scope, Send
+
+from hintloop import CodingAgent, ConfigError, HintloopError
+from hintloop.runtime import in_thread
+from hintloop.tools.optional import AskUser
+from hintloop.web import guard, inputs, markdown
+from hintloop.web.thread import Thread
+from hintloop.web.threads import Threads
+
+_STATIC = Path(__file__).with_name("static")
+# Stated here, since Windows may have .js registered as plain text, which no browser runs.
+_TYPES = {
+    ".html": "text/html",
+    ".js": "text/javascript",
+    ".css": "text/css",
+    ".svg": "image/svg+xml",
+}
+_RESERVED = {"resume", "conversation_id", "messages", "save", "approver", "wait_for_approval"}
+
+
+class WebApp:
+    """Serves one project. `options` are those of `CodingAgent`, for every conversation."""
+
+    def __init__(
+        self,
+        *,
+        token: str | None = None,
+        hosts: Collection[str] = (),
+        origins: Collection[str] = (),
+        idle_seconds: float = 900,
+        max_agents: int = 128,
+        max_iterations: int | None = None,
+        **options: Any,
+    ) -> None:
+        if taken := sorted(_RESERVED & options.keys()):
+            raise ConfigError(f"The web app sets {taken[0]} itself.")
+        if not (0 < idle_seconds < math.inf and max_agents > 0):
+            raise ConfigError("idle_seconds and max_agents must be above zero.")
+        self.token = guard.checked_token(token)
+        self._app = self._assemble(guard.checked_hosts(hosts), guard.checked_origins(origins))
+        self._files = {path.name: path for path in _STATIC.iterdir() if path.suffix in _TYPES}
+        if AskUser not in (tools := list(options.get("tools", ()))):
+            tools.append(AskUser)
+        options |= {"tools": tools, "wait_for_approval": True}
+        with CodingAgent(**options) as probe:  # a bad option fails now, not at the first message
+            root, mode = probe.system_state.root, probe.system_state.permission_mode
+            self._modes = ["plan", "ask", "auto", *(["bypass"] if mode == "bypass" else [])]
+            self._about = {"root": root, "model": probe.model, "mode": mode, "modes": self._modes}
+        options["working_directory"] = root
+        self._threads = Threads(options, max_iterations, idle_seconds, max_agents)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        await self._app(scope, receive, send)
+
+    async def aclose(self) -> None:
+        """Stops every run and closes every agent. Whoever mounts the app calls it at the end."""
+        await self._threads.aclose()
+
+    def _assemble(self, hosts: Collection[str], origins: list[str]) -> Starlette:
+        @asynccontextmanager
+        async def lifespan(_: Starlette) -> AsyncIterator[None]:
+            yield
+            await self.aclose()
+
+        actions = {
+            "stop": self._stop,
+            "steer": self._steer,
+            "mode": self._mode,
+            "undo": self._undo,
+            "redo": self._redo,
+        }
+        api = [
+            Route("/run", self._run, methods=["POST"]),
+            Route("/markdown", _markdown, methods=["POST"]),
+            Route("/project", self._project),
+            Route("/threads/{id:path}/events", self._events),
+            Route("/threads/{id:path}/diff", self._diff),
+            *(Route(f"/threads/{{id:path}}/{n}", f, methods=["POST"]) for n, f in actions.items()),
+            Route("/threads/{id:path}", self._delete, methods=["DELETE"]),
+        ]
+        routes = [
+            Route("/", self._file),
+            Route("/static/{name}", self._file),
+            Route("/health", _health),
+            Mount("/api", routes=api, middleware=[Middleware(guard.TokenCheck, self.token)]),
+        ]
+        middleware = [
+            Middleware(guard.SiteCheck, hosts, origins),
+            Middleware(CORSMiddleware, origins, allow_methods=["*"], allow_headers=["*"]),
+        ]
+        return Starlette(
+            routes=routes,
+            middleware=middleware,
+            exception_handlers={HTTPException: _refuse, HintloopError: _refuse},
+            lifespan=lifespan,
+        )
+
+    async def _file(self, request: Request) -> Response:
+        if not (path := self._files.get(request.path_params.get("name", "index.html"))):
+            raise HTTPException(404)
+        return FileResponse(path, media_type=_TYPES[path.suffix])
+
+    async def _project(self, _: Request) -> Response:
+        saved, live = await in_thread(self._threads.saved), self._threads.open
+        threads = [
+            info.to_dict() | {"status": live[info.id].status if info.id in live else "closed"}
+            for info in saved
+        ]
+        return _json(self._about | {"threads": threads})
+
+    async def _run(self, request: Request) -> Response:
+        given = await inputs.read(request, RunAgentInput)
+        prompt, extra = inputs.prompt_of(given), given.forwarded_props
+        mode = extra.get("permissionMode") if isinstance(extra, dict) else None
+        if mode is not None:
+            self._check_mode(mode)
+        thread = await self._threads.get(given.thread_id, create=prompt is not None)
+        if mode:
+            thread.set_mode(mode)
+        await thread.submit(prompt, given.resume or ())
+        return _event_stream(thread, given.thread_id, given.run_id)
+
+    async def _events(self, request: Request) -> Response:
+        return _event_stream(await self._thread(request), request.path_params["id"], uuid4().hex)
+
+    async def _stop(self, request: Request) -> Response:
+        await (await self._thread(request)).stop()
+        return _json({})
+
+    async def _steer(self, request: Request) -> Response:
+        given = await inputs.read(request, inputs.Steering)
+        (await self._thread(request)).steer(given.text)
+        return _json({})
+
+    async def _mode(self, request: Request) -> Response:
+        given = await inputs.read(request, inputs.ModeChange)
+        self._check_mode(given.mode)
+        (await self._thread(request)).set_mode(given.mode)
+        return _json({})
+
+    async def _undo(self, request: Request) -> Response:
+        return await self._travel(request, "undo")
+
+    async def _redo(self, request: Request) -> Response:
+        return await self._travel(request, "redo")
+
+    async def _travel(self, request: Request, direction: Literal["undo", "redo"]) -> Response:
+        if not (report := await (await self._thread(request)).travel(direction)):
+            raise HTTPException(409, f"There is nothing to {direction}.")
+        return _json(report.to_dict())
+
+    async def _diff(self, request: Request) -> Response:
+        return _json({"diff": await (await self._thread(request)).diff()})
+
+    async def _delete(self, request: Request) -> Response:
+        await self._threads.delete(request.path_params["id"])
+        return _json({})
+
+    async def _thread(self, request: Request) -> Thread:
+        return await self._threads.get(request.path_params["id"])
+
+    def _check_mode(self, mode: object) -> None:
+        if mode not in self._modes:
+            raise HTTPException(400, f"The mode must be one of {', '.join(self._modes)}.")
+
+
+async def _health(_: Request) -> Response:
+    return _json({"status": "ok"})
+
+
+async def _markdown(request: Request) -> Response:
+    given = await inputs.read(request, inputs.Texts)
+    return _json({"html": await in_thread(markdown.render, given.texts)})
+
+
+async def _refuse(_: Request, error: Exception) -> Response:
+    if not isinstance(error, HTTPException):
+        error = HTTPException(400 if isinstance(error, ConfigError) else 409, str(error))
+    return guard.refusal(error)
+
+
+def _json(value: object) -> Response:
+    """In ASCII, which can also carry a file name's stray bytes."""
+    return Response(json.dumps(value), media_type="application/json")
+
+
+def _event_stream(thread: Thread, thread_id: str, run_id: str) -> Response:
+    return StreamingResponse(
+        thread.stream(thread_id, run_id),
+        media_type="text/event-stream",
+        headers={"X-Accel-Buffering": "no"},  # or nginx holds the events back
+    )

@@ -1,0 +1,150 @@
+// Cards for tool calls, approvals and questions.
+
+import { diffView, editView } from "./diff.js";
+import { count, h, icon, printable } from "./dom.js";
+import { setMarkdown } from "./markdown.js";
+
+// Each tool's icon, and the input that says most about a call.
+const TOOLS = {
+  AskUser: ["question", "question"],
+  Bash: ["terminal", "command"],
+  BashOutput: ["terminal", "bash_id"],
+  Edit: ["pencil", "file_path"],
+  ExitPlanMode: ["list", "plan"],
+  Glob: ["search", "pattern"],
+  Grep: ["search", "pattern"],
+  KillBash: ["terminal", "shell_id"],
+  LS: ["folder", "path"],
+  MultiEdit: ["pencil", "file_path"],
+  NotebookEdit: ["pencil", "notebook_path"],
+  Read: ["file", "file_path"],
+  Task: ["branch", "description"],
+  TodoWrite: ["list", "todos"],
+  WebFetch: ["globe", "url"],
+  WebSearch: ["globe", "query"],
+  Write: ["pencil", "file_path"],
+};
+const EDITS = ["Edit", "MultiEdit", "Write"];
+const chosen = new Map(); // the cards that the user opened or closed
+
+const asText = (value) => (typeof value === "string" ? value : JSON.stringify(value, null, 2));
+const pre = (value, kind = "output") => h(`pre.${kind}`, {}, printable(asText(value)).trimEnd());
+
+export function toolCard(call) {
+  const { id, tool, input, result, output, steps = [] } = call;
+  const [symbol, key] = Object.hasOwn(TOOLS, tool) ? TOOLS[tool] : ["tool"];
+  const failed = Boolean(result?.error || result?.exit_code);
+  const edited = result && !failed && (result.diff || EDITS.includes(tool));
+  const summary = h(
+    "summary",
+    { onclick: () => chosen.set(id, !card.open) },
+    icon(symbol),
+    h("b", {}, tool),
+    h("span.subject", {}, printable(subject(input, key, result))),
+    badges(result ?? {}),
+    result ? h("span.mark", { title: failed ? "Failed" : "Done" }, icon(failed ? "cross" : "check"))
+      : h("span.spinner", { title: "Not finished" }),
+  );
+  const card = h(`details.tool.${failed ? "failed" : result ? "done" : "pending"}`, {}, summary);
+  // Filled when first opened, since a long conversation has thousands.
+  const fill = () => card.open && !summary.nextSibling && card.append(body(call, key));
+  card.open = chosen.get(id) ?? Boolean(edited || (!result && (output || steps.length)));
+  card.ontoggle = fill;
+  fill();
+  return card;
+}
+
+function subject(input, key, result) {
+  const value = key ? input[key] : Object.keys(input).length ? JSON.stringify(input) : "";
+  if (key === "todos" && Array.isArray(value)) {
+    const done = value.filter((todo) => todo?.status === "completed").length;
+    return `${done} of ${count(value.length, "step")} done`;
+  }
+  return asText((key?.endsWith("_path") && result?.path) || (value ?? "")).slice(0, 300);
+}
+
+function badges({ added, removed, exit_code, answer }) {
+  return [
+    added > 0 && h("span.plus", {}, `+${added}`),
+    removed > 0 && h("span.minus", {}, `−${removed}`),
+    exit_code && h("span.minus", {}, `exit ${exit_code}`),
+    answer && h("span.answer", {}, asText(answer)),
+  ];
+}
+
+function body({ tool, input, result, output, steps = [] }, key) {
+  const { error, diff, note, ...data } = result ?? {};
+  if (diff && !error) return diffView(diff);
+  if (result && !error && EDITS.includes(tool)) return editView(input);
+  if (tool === "TodoWrite" && data.todos) return h("ul.todos", {}, data.todos.map(todoItem));
+  const matches = Array.isArray(data.matches) ? data.matches.join("\n") : undefined;
+  const known = data.text ?? data.output ?? data.content ?? data.result ?? data.answer ?? matches;
+  const said = result ? known ?? (Object.keys(data).length ? data : "") : output;
+  const live = !result && said && h("div.live", {}, pre(said));
+  return h(
+    "div",
+    {},
+    tool === "Bash" ? pre(`$ ${input.command}`, "input")
+      : tool === "ExitPlanMode" ? setMarkdown(h("div.markdown.plan"), String(input.plan))
+      : Object.keys(input).some((name) => name !== key) && pre(input, "input"),
+    steps.length > 0 && h("div.steps", {}, steps.map(toolCard)),
+    live || (said && pre(said)),
+    note && pre(note, "input"),
+    error && pre(error, "error"),
+  );
+}
+
+export function todoItem({ content, status }) {
+  const mark = h("span.box", { title: status.replace("_", " ") }, icon("check"));
+  return h(`li.${status}`, {}, mark, h("span", {}, content));
+}
+
+export function approvalCard(request, answer) {
+  const { tool, summary, diff, reason, rules, input } = request;
+  const plan = tool === "ExitPlanMode";
+  const why = h("input", { placeholder: "If not, say why (optional)", ariaLabel: "Why not" });
+  const deny = () => answer({ approved: false, reason: why.value.trim() || null });
+  why.onkeydown = (event) => event.key === "Enter" && !event.isComposing && deny();
+  const always = { onclick: () => answer({ approved: true, always: true }) };
+  const title = plan ? "Go ahead with this plan?" : diff ? "Make this change?"
+    : tool === "Bash" ? "Run this command?" : `Allow ${tool}?`;
+  return h(
+    "section.ask",
+    { ariaLabel: "Approval" },
+    h("h3", {}, icon("shield"), title),
+    reason && h("p", {}, printable(reason)),
+    plan ? setMarkdown(h("div.markdown.plan"), summary) : pre(summary, "summary"),
+    diff ? diffView(diff) : !plan && tool !== "Bash" && pre(input, "input"),
+    h(
+      "div.row",
+      {},
+      why,
+      h("button", { onclick: deny }, "Deny"),
+      rules.length > 0 && h("button", always, "Always allow"),
+      h("button.primary", { onclick: () => answer({ approved: true }) }, "Allow"),
+    ),
+    rules.length > 0 && h("p.rules", {}, `“Always” keeps ${printable(rules.join(", "))} for this project.`),
+  );
+}
+
+export function questionCard({ question, choices }, answer) {
+  const own = h("input", { placeholder: "Your own answer", ariaLabel: "Answer", required: true });
+  const onsubmit = (event) => {
+    event.preventDefault();
+    answer({ answer: own.value });
+  };
+  const choice = (text) => h("button", { onclick: () => answer({ answer: text }) }, text);
+  return h(
+    "section.ask.question",
+    { ariaLabel: "Question" },
+    h("h3", {}, icon("question"), question),
+    choices.length > 0 && h("div.choices", {}, choices.map(choice)),
+    h(
+      "form.row",
+      { onsubmit },
+      own,
+      h("button", { type: "button", onclick: () => answer(null) }, "Skip"),
+      h("button.primary", {}, "Answer"),
+    ),
+  );
+}
