@@ -163,3 +163,17 @@ def test_attachments_go_with_the_prompt(agent, server, project):
     assert agent.run("See", attachments=["missing.txt"]).wait().error_kind == "config"
     assert agent.run("See", attachments=["notes.txt"]).wait().status == "completed"
     assert "the attached words" in sent(server)
+
+
+def test_an_empty_project_is_said_to_be_empty(agent, server):
+    server.add("Ok.")
+    agent.run("Go").wait()
+    assert "It had no files." in system(server)
+
+
+def test_a_read_only_sub_agent_is_not_told_to_check_its_parents_work(agent, server):
+    task = {"description": "look", "prompt": "Look", "subagent_type": "explore"}
+    write = Call("Write", {"file_path": "a.py", "content": "x = 1\n"})
+    server.add([write, Call("Task", task)], "Seen.", "Ok.")
+    agent.run("Go").wait()
+    assert "unchecked" not in sent(server, 1) and "unchecked" in sent(server)

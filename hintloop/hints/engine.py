@@ -36,7 +36,9 @@ _SAME_TOOL = 3
 _SURVEY_SECONDS = 10  # the first may wait for the worker to start
 _LINT_SECONDS = 3
 _ASSIGNMENT = re.compile(r"""\b(\w+)=(?:"([^"]*)"|'([^']*)'|([^\s;&|]*))""")
-_HIDDEN_STATUS = "That check does not count: a pipe or another command hid its exit status."
+_HIDDEN_STATUS = (
+    "A check counts only with its own exit status, which a pipe or a later command hid."
+)
 
 
 @dataclass(frozen=True)

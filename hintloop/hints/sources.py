@@ -119,6 +119,8 @@ def stale_files(state: "SystemState", page: Page) -> None:
 
 def checks(state: "SystemState", page: Page) -> None:
     ledger = page.ledger
+    if state.read_only:  # the changes are its parent's, and it can run no check
+        return
     if ledger.verified is not None:
         outcome = "passed" if ledger.verified else "FAILED"
         line = f"check {outcome}: {page.quote(ledger.last_check, 60)}"

@@ -62,8 +62,8 @@ def _knowledge(state: SystemState, tools: Collection[str]) -> Iterator[str]:
         yield f"# Notes from earlier conversations\n{notes}"
     for source, text in contents.instructions:
         yield f"# Instructions from {source}\n{text}"
-    if tree := _tree(state) if {"LS", "Glob", "Read"} & set(tools) else None:
-        yield f"# The project, when this conversation began\n{tree}"
+    if {"LS", "Glob", "Read"} & set(tools) and (tree := _tree(state)) is not None:
+        yield f"# The project, when this conversation began\n{tree or 'It had no files.'}"
 
 
 def _tree(state: SystemState) -> str | None:

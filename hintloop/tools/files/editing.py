@@ -94,7 +94,7 @@ class EditingTool(BaseTool):
                 raise ToolError(f"{name} is a binary file. Change or remove it with Bash.")
             if seen:
                 raise ToolError(f"{name} has changed since you read it. Read it again first.")
-            raise ToolError(f"{name} exists, and you have not read it. Read it first.")
+            raise ToolError(f"{name} exists, and you have not read its text. Read it first.")
         return Draft(name, text, encoding, file["version"], text)
 
     def _check_stand_ins(self, draft: Draft) -> None:
