@@ -34,10 +34,12 @@ def _dispatch(arguments: list[str]) -> int:
         return int(command.main(parser.parse_args(arguments[1:])))
     parser = main_parser()
     args = parser.parse_args(arguments)
+    if args.prompt is None and not args.list_tools:
+        if args.output_format != "text" or args.output_schema:
+            parser.error("--output-format and --output-schema need a task: give one with -p")
+        from hintloop.cli import repl
+
+        return repl.main(args)
     from hintloop.cli import headless
 
-    if args.list_tools:
-        return headless.list_tools(args)
-    if args.prompt is None:
-        parser.error("give a task with -p")
-    return headless.main(args)
+    return headless.list_tools(args) if args.list_tools else headless.main(args)

@@ -1,0 +1,83 @@
+"""Puts a run's approvals and questions to the user."""
+
+from collections.abc import Iterator
+
+from hintloop import CodingAgent
+from hintloop.cli.repl import diffs, markdown
+from hintloop.cli.repl.terminal import Option
+from hintloop.cli.repl.view import BLANK, Line, View, note, plain
+from hintloop.cli.repl.words import count, dotted
+from hintloop.events import ApprovalRequest, Question
+from hintloop.text import one_line
+
+_NOBODY = "Nobody is there to approve it. Go on without it, or say what the user should allow."
+_LONG_QUESTION = 200
+
+
+async def approve(view: View, agent: CodingAgent, request: ApprovalRequest) -> None:
+    terminal, subject = view.terminal, list(_subject(request))
+    view.show(BLANK, *subject, *([note(request.reason)] if request.reason else []), BLANK)
+    if not terminal.attended:
+        view.show(note("Piped input cannot approve this. Use --allow or --permission-mode."))
+        agent.respond(request.id, False, _NOBODY)
+        return
+    question = _question(request)
+    if (rows := view.draw(subject).count("\n")) > terminal.size.lines - 8:
+        question += f" It is {count(rows, 'line')} long: scroll up to see it all."
+    terminal.ring()
+    key = await terminal.confirm(question, list(_options(request)))
+    reason = await terminal.ask("What should it do instead? (Enter to skip)") if key == "n" else ""
+    if reason:
+        view.show(note(f"You said: {reason}"))
+    elif key == "a":
+        view.show(note(f"From now on this project allows {', '.join(request.rules)}."))
+    agent.respond(request.id, key != "n", reason or None, always=key == "a")
+
+
+def _subject(request: ApprovalRequest) -> Iterator[Line]:
+    """All that would happen. Nothing here is cut."""
+    bar = plain("┃ ", "yellow")
+    who = request.parent_call_id and "for a sub-agent"
+    if request.tool == "ExitPlanMode":
+        lines = [Line(plain("Plan", "bold")), *markdown.render(request.summary.strip())]
+    elif request.diff:
+        title = dotted(visible(request.summary), diffs.tally(request.diff), who)
+        lines = [Line(plain(title, "bold")), *diffs.draw(request.diff, spell=visible)]
+    else:
+        lines = [Line(plain(dotted(request.tool, who), "bold"))]
+        rows = request.summary.removeprefix(f"{request.tool} " * (request.tool != "Bash"))
+        lines += [Line(plain(visible(row))) for row in rows.split("\n")]
+    return (line.inside(bar) for line in lines)
+
+
+def visible(text: str) -> str:
+    """Also spells out what has no width or looks like a space, where that could mislead."""
+    return "".join(c if c.isprintable() or c == "\t" else ascii(c)[1:-1] for c in text)
+
+
+def _question(request: ApprovalRequest) -> str:
+    if request.tool == "ExitPlanMode":
+        return "Carry out this plan?"
+    if request.diff:
+        return "Make this change?"
+    return "Run this command?" if request.tool == "Bash" else "Allow this?"
+
+
+def _options(request: ApprovalRequest) -> Iterator[Option]:
+    yield Option("Yes", key="y")
+    if request.rules:
+        yield Option(f"Always allow {visible(', '.join(request.rules))}", key="a")
+    yield Option("No", key="n")
+
+
+async def answer(view: View, agent: CodingAgent, event: Question) -> None:
+    if not view.terminal.attended:
+        agent.answer(event.id, None)
+        return
+    question = event.question.strip()
+    if len(question) > _LONG_QUESTION or "\n" in question:
+        view.show(BLANK, *markdown.render(question), BLANK)
+        question = one_line(question.rpartition("\n")[2], _LONG_QUESTION)
+    view.terminal.ring()
+    own = " (or type your own answer)" if event.choices else ""
+    agent.answer(event.id, await view.terminal.ask(question + own, event.choices) or None)

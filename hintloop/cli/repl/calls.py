@@ -1,0 +1,141 @@
+"""One tool call: a line while it runs, and a short account after."""
+
+import json
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any
+
+from rich.text import Text
+
+from hintloop.cli.repl import diffs
+from hintloop.cli.repl.view import Line, note, plain, warning
+from hintloop.cli.repl.words import count, dotted
+from hintloop.text import one_line
+
+_OUTPUT_LINES, _DIFF_LINES, _LIVE_CHARACTERS = 5, 40, 4_000
+_PATHS = ("file_path", "notebook_path", "path")
+_SUBJECTS = ("command", "pattern", "url", "query", "description", "question", "bash_id", "shell_id")
+_UNTITLED = ("TodoWrite", "ExitPlanMode", "LS")
+_TODO_MARKS = {"completed": ("[x] ", "dim"), "in_progress": ("[>] ", "bold cyan")}
+
+
+@dataclass
+class Call:
+    tool: str
+    input: dict[str, Any]
+    root: str  # of the project, which paths are shown without
+    output: str = ""  # the end of it so far
+    started: bool = False
+    diff_shown: bool = False
+
+    @property
+    def subject(self) -> str:
+        """Any input may be missing or of the wrong type, since the model wrote it."""
+        what = next((str(self.input[key]) for key in _SUBJECTS if self.input.get(key)), "")
+        path = next((str(self.input[key]) for key in _PATHS if self.input.get(key)), "")
+        known = " in ".join(filter(None, (what, path.removeprefix(f"{self.root}/"))))
+        if known or self.tool in _UNTITLED or not self.input:
+            return known
+        return json.dumps(self.input, ensure_ascii=False)
+
+    def add_output(self, delta: str) -> None:
+        self.output = (self.output + delta)[-_LIVE_CHARACTERS:]
+
+    def title(self, mark: Text, summary: str = "") -> Line:
+        subject = one_line(" ⏎ ".join(self.subject.strip().splitlines()), 160)
+        parts = (plain(self.tool, "bold"), plain(subject), plain(summary and f"· {summary}", "dim"))
+        return Line(Text(" ").join(filter(None, parts)), mark, fit="wrap" if summary else "crop")
+
+    def running(self) -> list[Line]:
+        return [self.title(plain("● ", "cyan")), *quoted(last_lines(self.output)[1])]
+
+    def finished(self, success: bool, result: dict[str, Any]) -> list[Line]:
+        good = success and not result.get("exit_code")
+        mark = plain("✓ ", "green") if good else plain("✗ ", "red")
+        summary = _summary(self.tool, result) if success else ""
+        lines = [self.title(mark, summary), *self._details(success, result)]
+        if not success:
+            error = _first_words(str(result.get("error", "")))
+            lines.append(Line(plain(error, "red"), "  "))
+        if fault := result.get("syntax_error"):
+            lines.append(warning(f"Saved with a {fault}.").inside("  "))
+        return lines
+
+    def _details(self, success: bool, result: dict[str, Any]) -> Iterator[Line]:
+        if self.tool == "TodoWrite" and success:
+            yield from checklist(result["todos"])
+        elif self.tool in ("Bash", "BashOutput", "KillBash"):
+            left_out, lines = last_lines(result.get("output") or self.output)
+            yield from quoted([f"… {count(left_out, 'more line')} (Ctrl-O)"] if left_out else [])
+            yield from quoted(lines)
+        elif isinstance(diff := result.get("diff"), str) and diff and not self.diff_shown:
+            rows = diffs.draw(diff)
+            yield from islice(rows, _DIFF_LINES // 3 if result.get("created") else _DIFF_LINES)
+            if more := sum(1 for _ in rows):
+                yield note(f"… {count(more, 'more line')} (Ctrl-O)")
+
+
+def _summary(tool: str, result: dict[str, Any]) -> str:
+    match tool, result:
+        case "Bash", {"background_job_id": job}:
+            return f"in the background as {job}"
+        case "Bash", {"exit_code": code}:
+            return f"exit {code}" if code else ""
+        case (("BashOutput" | "KillBash"), {"status": status}):
+            return str(status)
+        case "Read", {"kind": "text", "content": content}:
+            return count(len(content.splitlines()), "line")
+        case "Read", {"kind": kind}:
+            return str(kind)
+        case "Grep", {"file_count": files}:
+            return count(files, "file") if files else "no match"
+        case "Glob", {"count": files}:
+            return count(files, "file") if files else "no match"
+        case "WebSearch", {"results": hits}:
+            return count(len(hits), "result")
+        case "WebFetch", {"title": title}:
+            return one_line(title or "", 60)
+        case "AskUser", {"answer": answer}:
+            return one_line(answer or "no answer", 200)
+        case "Task", _:
+            return "done"
+        case _, {"added": int(added), "removed": int(removed)}:
+            change = f"{f'+{added:,}' if added else ''} {f'-{removed:,}' if removed else ''}"
+            return dotted(result.get("created") and "new", change.strip()) or "no change"
+        case _, {"result": value}:
+            return one_line(str(value), 60)
+    return ""
+
+
+def _first_words(error: str) -> str:
+    """The rest is advice for the model."""
+    if error.startswith("The user denied"):
+        return "Denied."
+    return one_line(error.strip().partition("\n")[0], 160)
+
+
+def last_lines(output: str) -> tuple[int, list[str]]:
+    """How many lines come before the last few, and those as a progress bar would leave them."""
+    lines = output.strip("\r\n").split("\n") if output.strip() else []
+    last = [line.rstrip("\r").rpartition("\r")[2][:500] for line in lines[-_OUTPUT_LINES:]]
+    return len(lines) - len(last), last
+
+
+def quoted(lines: Iterable[str]) -> list[Line]:
+    return [Line(plain(line, "dim"), plain("  │ ", "dim"), fit="crop") for line in lines]
+
+
+def checklist(todos: Sequence[dict[str, Any]]) -> Iterator[Line]:
+    for todo in todos:
+        mark, style = _TODO_MARKS.get(todo["status"], ("[ ] ", ""))
+        yield Line(plain(todo["content"], style), plain(f"  {mark}", style))
+
+
+def in_full(result: dict[str, Any]) -> Iterator[Line]:
+    if isinstance(diff := result.get("diff"), str) and diff:
+        yield from diffs.draw(diff)
+        return
+    texts = [result[key] for key in ("output", "content", "result", "error") if result.get(key)]
+    for text in texts or [json.dumps(result, indent=2, ensure_ascii=False)]:
+        yield Line(plain(str(text).rstrip()), fit="whole")

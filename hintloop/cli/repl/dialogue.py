@@ -1,0 +1,162 @@
+"""Reads what the user sends, and hands it to a command, their shell or the model."""
+
+import asyncio
+import logging
+import re
+from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from difflib import get_close_matches
+
+from hintloop import ConfigError, HintloopError
+from hintloop.cli.arguments import agent_options
+from hintloop.cli.output import ExitCode
+from hintloop.cli.repl import actions, first_run, mentions, reports, running, shell  # noqa: F401
+from hintloop.cli.repl.commands import ALIASES, COMMANDS
+from hintloop.cli.repl.session import Session
+from hintloop.cli.repl.terminal import Dismissed, Entry, Option, Suggestions, Terminal
+from hintloop.cli.repl.view import BLANK, View, failure, note, prompt
+from hintloop.cli.repl.words import short_path
+from hintloop.config.paths import home
+from hintloop.runtime import in_thread
+from hintloop.text import one_line
+from hintloop.tools.optional import AskUser
+
+logger = logging.getLogger(__name__)
+
+_COMMAND = re.compile(r"/([\w-]*)(?:\s+(.*))?", re.DOTALL)  # not a path, such as /etc/hosts
+
+
+async def converse(terminal: Terminal, args: Namespace) -> int:
+    view, options = View(terminal), await in_thread(agent_options, args)
+    options["tools"] = [*options.get("tools", ()), AskUser]
+    with _logging_to_a_file():
+        try:
+            agent = await first_run.make_agent(view, options)
+        except Dismissed:
+            return ExitCode.INTERRUPTED
+        session = Session(view, agent, options, args.max_iterations)
+        try:
+            view.show(first_run.banner(agent, await in_thread(first_run.sandbox, agent)))
+            if options.get("resume"):
+                await actions.show_resumed(session)
+            await _Dialogue(session).run()
+        finally:
+            await _close(session)
+    return ExitCode.ERROR if session.failed and not terminal.attended else ExitCode.DONE
+
+
+async def _close(session: Session) -> None:
+    agent = session.agent
+    await agent.aclose()
+    if agent.messages:
+        session.view.show(BLANK, note("To go on with this conversation:"))
+        session.terminal.write(f"  hintloop --resume {agent.conversation_id}\n")
+
+
+@contextmanager
+def _logging_to_a_file() -> Iterator[None]:
+    """With no handler, a warning would be written across the prompt."""
+    with suppress(OSError):
+        home().mkdir(mode=0o700, parents=True, exist_ok=True)
+    handler = logging.FileHandler(home() / "repl.log", encoding="utf-8", delay=True)
+    handler.setFormatter(logging.Formatter("%(asctime)s %(name)s: %(message)s"))
+    logging.root.addHandler(handler)
+    try:
+        yield
+    finally:
+        logging.root.removeHandler(handler)
+        handler.close()
+
+
+class _Dialogue:
+    def __init__(self, session: Session) -> None:
+        self._session, self._view = session, session.view
+        self._asides: set[asyncio.Task[None]] = set()  # commands that were given during a run
+        callbacks = session.terminal.callbacks
+        callbacks.suggest, callbacks.take = self._suggest, self._take
+        callbacks.next_mode = lambda: actions.next_mode(session)
+
+    async def run(self) -> None:
+        while not self._session.leaving:
+            if (entry := await self._session.terminal.read()) is None:
+                return
+            await self._handle(entry)
+
+    def _take(self, entry: Entry) -> bool:
+        """Deals with what cannot wait for the run to end."""
+        if not (steer := self._session.steer) or entry.typed.startswith("!"):
+            return False
+        if not (call := _call(entry)):
+            steer(entry.text)
+            return True
+        name, argument = call
+        known = COMMANDS.get(name)
+        if not (known and (known.in_run or (name in ("mode", "model") and argument))):
+            return False
+        task = asyncio.create_task(self._handle(entry))
+        self._asides.add(task)
+        task.add_done_callback(self._asides.discard)
+        return True
+
+    async def _handle(self, entry: Entry) -> None:
+        self._view.show(BLANK, prompt(entry.typed))
+        try:
+            await self._dispatch(entry)
+        except Dismissed:
+            self._view.show(note("Cancelled."))
+        except (HintloopError, OSError) as error:
+            self._fail(str(error))
+        except Exception as error:  # a bug here must not cost the user their session
+            logger.error("%s", self._session.agent.system_state.secrets.traceback(error))
+            self._fail(f"{error!r}. This is a bug; see {short_path(home() / 'repl.log')}.")
+
+    def _fail(self, message: str) -> None:
+        self._session.failed = True
+        message = self._session.agent.system_state.secrets.hide(message)
+        self._view.show(failure(one_line(message.partition("\n")[0], 400)))
+
+    async def _dispatch(self, entry: Entry) -> None:
+        session, call = self._session, _call(entry)
+        if entry.typed.startswith("!"):
+            if not (line := entry.text.lstrip("!").strip()):
+                raise ConfigError("Put a command after the !, as in !git status.")
+            await (shell.hand_over if entry.typed.startswith("!!") else shell.run)(session, line)
+        elif call and (known := COMMANDS.get(call[0])):
+            if call[1] and not known.argument:
+                raise ConfigError(f"/{call[0]} takes nothing after it.")
+            await known.handler(session, call[1])
+        else:
+            text = await in_thread(self._skill_prompt, *call) if call else entry.text
+            attached = mentions.attachments(entry.typed, session.root)
+            self._view.show(*(note(f"Attached {path}") for path in attached))
+            await running.run(session, text, attached)
+
+    def _skill_prompt(self, name: str, argument: str) -> str:
+        skills = self._session.skills()
+        if skill := skills.get(name):
+            return f"Use the {name} skill: Read {skill.path} and follow it.\n\n{argument}".strip()
+        close = get_close_matches(name, [*COMMANDS, *skills], 1)
+        advice = f"Did you mean /{close[0]}?" if close else "/help lists them."
+        raise ConfigError(f"There is no command /{name}. {advice}")
+
+    def _suggest(self, line: str) -> Suggestions:
+        try:
+            if not re.fullmatch(r"/[\w-]*", line):
+                return mentions.suggest(line, self._session.agent)
+            skills = {name: skill.description for name, skill in self._session.skills().items()}
+        except HintloopError:  # typing goes on without suggestions
+            return Suggestions()
+        known = skills | {name: command.about for name, command in COMMANDS.items()}
+        start = ALIASES.get(line[1:].lower(), line[1:].lower())
+        # Enter takes the first, so a bare slash leads to /help.
+        names = sorted(known, key=lambda name: (name != (start or "help"), name in skills, name))
+        return Suggestions(line, [Option(f"/{n}", known[n]) for n in names if n.startswith(start)])
+
+
+def _call(entry: Entry) -> tuple[str, str] | None:
+    """A command's name, and the text after it."""
+    if not (entry.typed.startswith("/") and (match := _COMMAND.fullmatch(entry.text))):
+        return None
+    name = match[1].lower() or "help"
+    return ALIASES.get(name, name), (match[2] or "").strip()

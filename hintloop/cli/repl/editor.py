@@ -1,0 +1,150 @@
+"""The prompt that the user is writing: its keys, history, pastes and completions."""
+
+import asyncio
+import re
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+from prompt_toolkit.application import get_app
+from prompt_toolkit.buffer import Buffer
+from prompt_toolkit.document import Document
+from prompt_toolkit.filters import Condition, has_focus
+from prompt_toolkit.history import FileHistory
+from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
+from prompt_toolkit.keys import Keys
+
+from hintloop.cli.repl.menu import Menu
+from hintloop.cli.repl.terminal import Entry, Suggestions
+from hintloop.config.paths import home
+from hintloop.config.projects import project_key
+from hintloop.text import well_formed
+
+_SHORT_PASTE_LINES, _SHORT_PASTE_CHARACTERS = 10, 1_000
+_PLACEHOLDER = re.compile(r"\[paste \d+: [\d,]+ \w+\]")
+_SHIFT_ENTER = "\x1b[27;2;13~"
+
+
+class _History(FileHistory):
+    """One private file for each project. A prompt is never held up by a fault in it."""
+
+    def store_string(self, string: str) -> None:
+        with suppress(OSError):
+            Path(str(self.filename)).parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            Path(str(self.filename)).touch(mode=0o600)
+            super().store_string(string)
+
+
+class Editor:
+    def __init__(
+        self, project: str, send: Callable[[Entry], None], suggest: Callable[[str], Suggestions]
+    ) -> None:
+        self.buffer = Buffer(
+            history=_History(home() / "history" / project_key(project)),
+            tempfile_suffix=".md",
+            on_text_changed=self._changed,
+        )
+        self.menu = Menu()
+        self.last_typed = 0.0
+        self._send, self._suggest = send, suggest
+        self._pastes: dict[str, str] = {}
+        self._suggested = (Document(), "")  # what the menu is for, and the word that it replaces
+        self._search: asyncio.Task[None] | None = None
+
+    def keys(self) -> KeyBindings:
+        keys, focused = KeyBindings(), has_focus(self.buffer)
+        keys.add("enter", filter=focused)(self._enter)
+        for sequence in (["c-j"], ["escape", "enter"]):
+            keys.add(*sequence, filter=focused)(lambda _: self.buffer.insert_text("\n"))
+        for sequence in (["c-g"], ["c-x", "c-e"]):
+            keys.add(*sequence, filter=focused)(self._edit_outside)
+        keys.add(Keys.BracketedPaste, filter=focused)(lambda event: self.paste(event.data))
+        keys.add("up", filter=focused)(lambda _: self._move(-1))
+        keys.add("down", filter=focused)(lambda _: self._move(1))
+        keys.add("tab", filter=focused)(self._tab)
+        return keys
+
+    @property
+    def completing(self) -> Condition:
+        return Condition(lambda: bool(self.menu.options))
+
+    def paste(self, data: str) -> None:
+        text = re.sub(r"\r\n?", "\n", data)
+        lines = len(text.splitlines())
+        if lines > _SHORT_PASTE_LINES or len(text) > _SHORT_PASTE_CHARACTERS:
+            size = f"{lines:,} lines" if lines > 1 else f"{len(text):,} characters"
+            placeholder = f"[paste {len(self._pastes) + 1}: {size}]"
+            self._pastes[placeholder], text = text, placeholder
+        self.buffer.insert_text(text)
+
+    def clear(self) -> Entry:
+        """Empties the prompt. What it held stays in the history."""
+        typed = well_formed(self.buffer.text).strip()
+        entry = Entry(typed, self._expanded(typed))
+        self.buffer.text = entry.text
+        self.buffer.reset(append_to_history=True)
+        self.close_menu()
+        return entry
+
+    def close_menu(self) -> None:
+        if self._search:
+            self._search.cancel()
+        self.menu, self._search = Menu(), None
+
+    def _expanded(self, text: str) -> str:
+        return well_formed(_PLACEHOLDER.sub(lambda m: self._pastes.get(m[0], m[0]), text))
+
+    def _enter(self, event: KeyPressEvent) -> None:
+        buffer = self.buffer
+        # Keys that arrive in one piece with the Enter are a paste that the terminal did not mark.
+        pasted = event.app.key_processor.input_queue and not buffer.text.startswith("/")
+        if pasted or event.data == _SHIFT_ENTER:
+            buffer.insert_text("\n")
+        elif buffer.document.char_before_cursor == "\\" and buffer.text:
+            buffer.delete_before_cursor()
+            buffer.insert_text("\n")
+        elif not self._complete().startswith("@") and buffer.text.strip():
+            self._send(self.clear())
+
+    def _tab(self, event: KeyPressEvent) -> None:
+        if event.app.key_processor.input_queue:  # in a paste
+            self.buffer.insert_text("\t")
+        else:
+            self._complete()
+
+    def _complete(self) -> str:
+        """Takes the marked suggestion, and gives it if it added anything."""
+        (document, word), option = self._suggested, self.menu.marked
+        if not option or document != self.buffer.document:
+            return ""
+        self.buffer.delete_before_cursor(len(word))
+        self.buffer.insert_text(f"{option.label} ")
+        self.close_menu()
+        return "" if option.label == word else option.label
+
+    def _move(self, step: int) -> None:
+        if self.menu.options:
+            self.menu.move(step)
+            return
+        (self.buffer.auto_up if step < 0 else self.buffer.auto_down)()
+        self.close_menu()  # or a recalled command would catch the next arrow
+
+    def _edit_outside(self, event: KeyPressEvent) -> None:
+        self.buffer.text = self._expanded(self.buffer.text)
+        self.buffer.open_in_editor()
+
+    def _changed(self, buffer: Buffer) -> None:
+        self.last_typed = time.monotonic()
+        if not self._search or self._search.done():
+            self._search = get_app().create_background_task(self._look_up())
+
+    async def _look_up(self) -> None:
+        """One search at a time. The old menu stays until the next is ready, so it never blinks."""
+        document = None
+        while document != self.buffer.document:
+            document = self.buffer.document
+            found = await asyncio.to_thread(self._suggest, document.text_before_cursor)
+        assert document
+        self.menu, self._suggested = Menu(found.options), (document, found.word)
+        get_app().invalidate()

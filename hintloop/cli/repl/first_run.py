@@ -1,0 +1,108 @@
+"""Makes the agent, after asking for what it lacks: trust in the folder, or a model to use."""
+
+from collections.abc import Awaitable, Callable
+from typing import Any, TypeVar
+
+from dotenv import set_key
+
+from hintloop import CodingAgent, ConfigError, list_conversations
+from hintloop.cli.repl.terminal import Option
+from hintloop.cli.repl.view import BLANK, Line, View, failure, note, plain
+from hintloop.cli.repl.words import dotted, short_path
+from hintloop.config.paths import home
+from hintloop.config.services import SERVICES, Service
+from hintloop.config.settings import is_trusted, needs_trust, trust
+from hintloop.runtime import in_thread
+from hintloop.system_state import project_root
+
+T = TypeVar("T")
+
+_LOCAL = {
+    "local": "no key: downloads a model and runs it here",
+    "ollama": "no key: uses your running Ollama",
+}
+_TRUST = (Option("Yes, and remember it", key="y"), Option("No, go on without them", key="n"))
+
+
+async def make_agent(view: View, options: dict[str, Any]) -> CodingAgent:
+    """Adds what the user chooses to `options`."""
+
+    async def make(provider: str, api_key: str | None) -> CodingAgent:
+        choice: dict[str, Any] = {"provider": provider, "api_key": api_key}
+        agent = await in_thread(lambda: CodingAgent(**options | choice))
+        options.update(choice)
+        return agent
+
+    if view.terminal.attended and not options.get("trust_project"):
+        await _ask_for_trust(view, options)
+    try:
+        return await in_thread(lambda: CodingAgent(**options))
+    except ConfigError as error:
+        if not (view.terminal.attended and str(error).startswith("No API key")):
+            raise
+    view.show(BLANK, Line(plain("Welcome. To begin, hintloop needs a model.")))
+    return await log_in(view, make)
+
+
+async def log_in(view: View, use: Callable[[str, str | None], Awaitable[T]]) -> T:
+    """Asks for a provider and its key, and saves them once `use` has accepted them."""
+    services = [
+        service for service in SERVICES.values() if service.hosted or service.name in _LOCAL
+    ]
+    options = [Option(s.name, _LOCAL.get(s.name, s.default_model)) for s in services]
+    while True:
+        service = services[await view.terminal.pick("Which provider?", options)]
+        key = None
+        if service.hosted:
+            key = await view.terminal.ask(f"Paste your {service.name} API key:", secret=True)
+            if not key:
+                continue
+        try:
+            made = await use(service.name, key)
+        except ConfigError as error:
+            view.show(failure(str(error)))
+        else:
+            view.show(_save(service, key), BLANK)
+            return made
+
+
+def _save(service: Service, key: str | None) -> Line:
+    path = home() / ".env"
+    try:
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        path.touch(mode=0o600)
+        path.chmod(0o600)
+        if key:
+            set_key(path, service.key_variable, key)
+        set_key(path, "PROVIDER", service.name)
+    except OSError as error:
+        return failure(f"Cannot save {path}: {error.strerror}. The choice holds until you leave.")
+    return note(f"Saved in {short_path(path)}, which only you can read.")
+
+
+async def _ask_for_trust(view: View, options: dict[str, Any]) -> None:
+    folder = options.get("working_directory")
+    if not folder and (resumed := options.get("resume")):  # it goes on in its own project
+        folder = next((c.root for c in list_conversations() if c.id == resumed), None)
+    root = project_root(folder)
+    if is_trusted(root) or not (names := needs_trust(root)):
+        return
+    view.show(
+        BLANK,
+        Line(plain(f"{short_path(root / '.hintloop')} has settings of its own.", "bold")),
+        note(f"They set {', '.join(names)}, and may start programs or widen permissions."),
+    )
+    if await view.terminal.confirm("Do you trust this folder?", _TRUST) == "y":
+        await in_thread(trust, root)
+    view.show(BLANK)
+
+
+def sandbox(agent: CodingAgent) -> str:
+    """Blocks while the system is probed."""
+    return "sandbox on" if agent.system_state.workspace.confined else "no sandbox"
+
+
+def banner(agent: CodingAgent, sandbox: str) -> Line:
+    state = agent.system_state
+    about = dotted(agent.model, f"{state.permission_mode} mode", sandbox)
+    return Line(plain(short_path(state.root)).append_text(plain(f" · {about}", "dim")))

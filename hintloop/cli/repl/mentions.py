@@ -1,0 +1,44 @@
+"""`@path` in a prompt: completing it, and finding the files to attach."""
+
+import os
+import re
+from pathlib import Path
+
+from hintloop import CodingAgent
+from hintloop.cli.repl.terminal import Option, Suggestions
+
+_MENTION = re.compile(r'(?<![^\s(])@(?:"([^"\n]+)"|(\S+))')
+_BEING_TYPED = re.compile(r'(?<![^\s(])@(?:"([^"\n]*)|([^\s"]*))\Z')
+_LONGEST_PART = 200
+
+
+def attachments(prompt: str, root: str) -> list[str]:
+    """Only files that exist, so that `@property` and `@someone` stay words."""
+    found = []
+    for quoted, bare in _MENTION.findall(prompt):
+        spellings = [quoted] if quoted else [bare, bare.rstrip(".,:;!?)'\"")]
+        found += [p for p in spellings if os.path.isfile(Path(root, os.path.expanduser(p)))][:1]
+    return list(dict.fromkeys(found))
+
+
+def suggest(line: str, agent: CodingAgent) -> Suggestions:
+    """Blocks. Glob does the search, so what git ignores or a rule denies stays out."""
+    match = _BEING_TYPED.search(line[-_LONGEST_PART:])
+    if not match or (part := match[1] or match[2] or "").startswith(("/", "~", "..")):
+        return Suggestions()
+    state, part = agent.system_state, part.removeprefix("./")
+    pattern = "**/*" + "".join(map(_any_case, part.rstrip("/"))) + "*" * bool(part)
+    glob = agent.tool_registry.get_tool("Glob", state)
+    result = glob.execute({"pattern": f"{pattern}{{,/**}}", "path": state.root})
+    paths = [os.path.relpath(state.resolve(p), state.root) for p in result.data.get("matches", [])]
+    paths.sort(key=lambda path: (path != part, part.lower() not in Path(path).name.lower()))
+    labels = (f'@"{path}"' if " " in path else f"@{path}" for path in paths)
+    return Suggestions(match[0], [Option(label) for label in labels])
+
+
+def _any_case(character: str) -> str:
+    if character == "/":
+        return "*/*"
+    if character.isascii() and character.isalpha():
+        return f"[{character.lower()}{character.upper()}]"
+    return "?" if character in "*[]{}\\," else character

@@ -1,0 +1,150 @@
+"""The questions that take the prompt's place on the screen."""
+
+import asyncio
+from collections.abc import Callable, Sequence
+
+from prompt_toolkit.buffer import Buffer
+from prompt_toolkit.formatted_text import StyleAndTextTuples
+from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
+from prompt_toolkit.keys import Keys
+from prompt_toolkit.layout import BufferControl, Container, FormattedTextControl, HSplit, Window
+from prompt_toolkit.layout.processors import PasswordProcessor
+
+from hintloop.cli.repl.editor import Editor
+from hintloop.cli.repl.menu import ACCENT, Menu
+from hintloop.cli.repl.terminal import PROMPT, Dismissed, Option, chosen
+from hintloop.text import printable, well_formed
+
+_LONE_KEY_SECONDS = 0.5
+
+
+class Question:
+    container: Container
+
+    def __init__(self, text: str, menu: Menu) -> None:
+        self.answer: asyncio.Future[str] = asyncio.get_running_loop().create_future()
+        self.menu = menu
+        self._title: StyleAndTextTuples = [(ACCENT, "? "), ("bold", printable(text))]
+        self._keys = KeyBindings()
+        self._keys.add("up")(lambda _: self.menu.move(-1))
+        self._keys.add("down")(lambda _: self.menu.move(1))
+
+    def dismiss(self) -> None:
+        if not self.answer.done():
+            self.answer.set_exception(Dismissed())
+
+    def _give(self, answer: str) -> None:
+        if not self.answer.done():
+            self.answer.set_result(answer)
+
+
+class OneKey(Question):
+    """Any other key is the user writing a message. It goes there, and the answer is ""."""
+
+    def __init__(self, text: str, options: Sequence[Option], editor: Editor) -> None:
+        super().__init__(text, Menu(options, index=None))
+        self._editor, self._held = editor, ""
+        self._keys.add(Keys.Any)(self._key)
+        self._keys.add(Keys.BracketedPaste)(lambda event: self._write(event.data))
+        self._keys.add("enter")(self._enter)
+        control = FormattedTextControl(
+            lambda: [*self._title, ("", "\n"), *self.menu.draw()],
+            focusable=True,
+            show_cursor=False,
+            key_bindings=self._keys,
+        )
+        self.container = Window(control, wrap_lines=True, dont_extend_height=True)
+
+    def _key(self, event: KeyPressEvent) -> None:
+        if not event.data.isprintable():
+            return
+        key = event.data.lower()
+        if self._held or self.answer.done() or key not in (o.key for o in self.menu.options):
+            self._write(event.data)
+        elif self._editor.buffer.text:  # it may be the first letter of that message's next word
+            self._held = event.data
+            asyncio.get_running_loop().call_later(_LONE_KEY_SECONDS, self._give, key)
+        else:
+            self._give(key)
+
+    def _enter(self, event: KeyPressEvent) -> None:
+        if option := self.menu.marked:
+            self._give(option.key)
+
+    def _write(self, text: str) -> None:
+        self._editor.paste(self._held + text)
+        self._held = ""
+        self._give("")
+
+
+class _Field(Question):
+    """A line to type in, over a list."""
+
+    def __init__(
+        self, text: str, menu: Menu, rows: Callable[[], StyleAndTextTuples], secret: bool = False
+    ) -> None:
+        super().__init__(text, menu)
+        self._buffer = Buffer(on_text_changed=lambda buffer: self._typed(buffer.text))
+        self._keys.add("enter")(lambda _: self._enter(well_formed(self._buffer.text).strip()))
+        field = BufferControl(
+            self._buffer, [PasswordProcessor()] if secret else [], key_bindings=self._keys
+        )
+        self.container = HSplit(
+            [
+                Window(FormattedTextControl(self._title), wrap_lines=True, dont_extend_height=True),
+                Window(field, wrap_lines=True, dont_extend_height=True, get_line_prefix=margin),
+                Window(FormattedTextControl(rows), wrap_lines=True, dont_extend_height=True),
+            ]
+        )
+
+    def _typed(self, text: str) -> None:
+        raise NotImplementedError
+
+    def _enter(self, text: str) -> None:
+        raise NotImplementedError
+
+
+class Words(_Field):
+    def __init__(self, text: str, choices: Sequence[str], *, secret: bool, marked: bool) -> None:
+        options = [Option(choice, key=str(number)) for number, choice in enumerate(choices, 1)]
+        menu = Menu(options, 0 if marked else None)
+        super().__init__(text, menu, menu.draw, secret)
+        self._choices = choices
+
+    def _typed(self, text: str) -> None:
+        reply = chosen(text.strip(), self._choices)
+        self.menu.index = self._choices.index(reply) if reply in self._choices else None
+
+    def _enter(self, text: str) -> None:
+        if option := self.menu.marked:
+            self._give(option.label)
+        elif text or not self._choices:
+            self._give(text)
+
+
+class Picker(_Field):
+    """Typing narrows the list. The answer is an index."""
+
+    def __init__(self, text: str, options: Sequence[Option], width: Callable[[], int]) -> None:
+        super().__init__(
+            text, Menu(options), lambda: self.menu.draw(width()) or [("dim", "  Nothing matches.")]
+        )
+        self._all = options
+        self._indices = list(range(len(options)))
+
+    def _typed(self, text: str) -> None:
+        words = text.casefold().split()
+        self._indices = [
+            index
+            for index, option in enumerate(self._all)
+            if all(word in f"{option.label} {option.note}".casefold() for word in words)
+        ]
+        self.menu = Menu([self._all[index] for index in self._indices])
+
+    def _enter(self, text: str) -> None:
+        if self._indices:
+            self._give(str(self._indices[self.menu.index or 0]))
+
+
+def margin(line: int, wraps: int) -> StyleAndTextTuples:
+    return [(ACCENT, "  " if line or wraps else PROMPT)]

@@ -1,0 +1,122 @@
+"""Sees one request through: its events, the user's steering, and going on past the limit."""
+
+import asyncio
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from hintloop import RunResult, events
+from hintloop.cli.repl import asking
+from hintloop.cli.repl.session import Session
+from hintloop.cli.repl.terminal import PROMPT, Dismissed, Option
+from hintloop.cli.repl.transcript import Transcript, ending
+from hintloop.cli.repl.view import BLANK, Line, note, plain, prompt
+from hintloop.cli.repl.words import count
+from hintloop.text import one_line
+
+_LONG_RUN_SECONDS = 20  # after which the user may be looking elsewhere
+_GO_ON = (Option("Go on", key="y"), Option("Stop here", key="n"))
+
+
+async def run(session: Session, text: str | None, attachments: Sequence[str] = ()) -> None:
+    await _Request(session).see_through(text, attachments)
+
+
+class _Request:
+    def __init__(self, session: Session) -> None:
+        self._session, self._agent, self._view = session, session.agent, session.view
+        self._transcript = Transcript(session.view, session.root)
+        self._steering: list[str] = []  # sent, and not yet in the conversation
+        self._unheard = False  # steering is in the conversation, but no request has carried it
+        self._stopping = False
+
+    async def see_through(self, text: str | None, attachments: Sequence[str]) -> None:
+        session, began = self._session, time.monotonic()
+        session.steer = self._steer
+        self._view.show(BLANK)
+        try:
+            with session.working(self._activity, self._stop, self._live):
+                result = await self._run(text, attachments)
+                while await self._goes_on(result):
+                    result = _joined(result, await self._run(None, ()))
+        finally:
+            session.steer = None
+        seconds = time.monotonic() - began
+        self._view.show(*ending(result, seconds))
+        session.failed |= result.status == "error"
+        if seconds > _LONG_RUN_SECONDS and not self._stopping:
+            session.terminal.ring()
+
+    async def _run(self, text: str | None, attachments: Sequence[str]) -> RunResult:
+        limit, shown = self._session.max_iterations, text is not None
+        async with self._agent.run(text, limit, attachments=attachments) as run:
+            async for event in run:
+                if isinstance(event, events.UserMessage) and not event.parent_call_id:
+                    if not shown:
+                        self._steered(event.content)
+                    shown = False
+                await self._handle(event)
+        self._transcript.end_text()
+        assert run.result
+        return run.result
+
+    async def _handle(self, event: events.Event) -> None:
+        self._transcript.add(event)
+        try:
+            match event:
+                case events.SystemHint() if not event.parent_call_id:
+                    self._unheard = False
+                case events.ToolExecutionComplete(result=result):
+                    self._session.last_result = result
+                case events.ApprovalRequest() if not self._stopping:
+                    await asking.approve(self._view, self._agent, event)
+                case events.Question() if not self._stopping:
+                    await asking.answer(self._view, self._agent, event)
+        except Dismissed:
+            self._stop()
+        self._session.terminal.refresh()
+        await asyncio.sleep(0)  # a fast stream must not keep keys from being read
+
+    async def _goes_on(self, result: RunResult) -> bool:
+        terminal = self._session.terminal
+        if self._stopping:
+            return False
+        if result.status != "max_iterations":  # steering may have come just too late
+            return result.status == "completed" and bool(self._steering or self._unheard)
+        limit = f"The limit of {count(result.iterations, 'step')} was reached."
+        try:
+            terminal.ring()
+            if terminal.attended and await terminal.confirm(limit, _GO_ON) == "y":
+                return True
+        except Dismissed:
+            self._stopping = True
+        self._view.show(BLANK, note(f"{limit} /continue goes on."))
+        return False
+
+    def _steer(self, text: str) -> None:
+        self._agent.steer(text)
+        self._steering.append(text)
+
+    def _steered(self, text: str) -> None:
+        del self._steering[:1]
+        self._unheard = True
+        self._transcript.end_text()
+        self._view.show(BLANK, prompt(one_line(text, 500)), BLANK)
+
+    def _stop(self) -> None:
+        self._stopping = True
+        self._agent.cancel()
+
+    def _activity(self) -> str:
+        return "Stopping" if self._stopping else self._transcript.activity
+
+    def _live(self) -> Iterator[Line]:
+        yield from self._transcript.live()
+        for text in self._steering:
+            waiting = plain(f"For its next step: {one_line(text, 200)}", "dim")
+            yield Line(waiting, plain(PROMPT, "dim"), fit="crop")
+
+
+def _joined(first: RunResult, then: RunResult) -> RunResult:
+    files = sorted({*first.files_changed, *then.files_changed})
+    return replace(then, usage=first.usage + then.usage, files_changed=files)

@@ -1,0 +1,127 @@
+"""What a REPL holds between prompts: its agent, and what the live part and the footer say."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from typing import Any, TypeVar
+
+from hintloop import CodingAgent, HintloopError
+from hintloop.cli.repl.terminal import Dismissed
+from hintloop.cli.repl.view import BLANK, Line, View, plain
+from hintloop.cli.repl.words import dotted, duration, money
+from hintloop.knowledge.definitions import Skill
+from hintloop.runtime import in_thread, start_thread
+
+T = TypeVar("T")
+
+_SPINNER, _FRAME_SECONDS = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏", 0.125
+_MODE_STYLES = {"plan": "cyan", "ask": "green", "auto": "dim", "bypass": "bold red"}
+
+
+class Session:
+    def __init__(
+        self, view: View, agent: CodingAgent, options: dict[str, Any], max_iterations: int | None
+    ) -> None:
+        self.view, self.terminal, self.agent = view, view.terminal, agent
+        self.max_iterations = max_iterations
+        self.last_result: dict[str, Any] | None = None  # of a tool, for /output
+        self.steer: Callable[[str], None] | None = None  # set while a run is open
+        self.failed = False
+        self.leaving = False
+        self._options = options
+        self._switches: list[dict[str, Any]] = []  # of model, for a resumed agent to repeat
+        self.terminal.callbacks.footer = self._footer
+        start_thread(self._warm_up)
+
+    def _warm_up(self) -> None:
+        with suppress(HintloopError):  # the first run reports it
+            self.agent.warm_up()
+
+    @property
+    def root(self) -> str:
+        return self.agent.system_state.root
+
+    def skills(self) -> dict[str, Skill]:
+        """Blocks the first time."""
+        state = self.agent.system_state
+        return state.knowledge.contents(state).skills
+
+    async def set_model(self, **choice: Any) -> None:
+        await in_thread(lambda: self.agent.set_model(**choice))
+        self._switches.append(choice)
+
+    async def resume(self, conversation_id: str) -> None:
+        """The model and the mode stay as they are."""
+        now: dict[str, Any] = {
+            "resume": conversation_id,
+            "working_directory": self.root,
+            "permission_mode": self.agent.system_state.permission_mode,
+        }
+
+        def make() -> CodingAgent:
+            agent = CodingAgent(**self._options | now)
+            for choice in self._switches:
+                agent.set_model(**choice)
+            return agent
+
+        await self.move_to(await in_thread(make))
+
+    async def move_to(self, agent: CodingAgent) -> None:
+        old, self.agent, self.last_result = self.agent, agent, None
+        await old.aclose()
+
+    @contextmanager
+    def working(
+        self,
+        activity: Callable[[], str],
+        stop: Callable[[], object] | None = None,
+        above: Callable[[], Iterable[Line]] = tuple,
+    ) -> Iterator[None]:
+        """Shows a status line that ticks, and lets Esc call `stop`."""
+        callbacks, began = self.terminal.callbacks, time.monotonic()
+
+        def live() -> str:
+            seconds = time.monotonic() - began
+            frame = _SPINNER[int(seconds / _FRAME_SECONDS) % len(_SPINNER)]
+            status = plain(dotted(activity(), duration(seconds), stop and "Esc to stop"), "dim")
+            line = Line(status, plain(f"{frame} ", "cyan"), fit="crop")
+            return self.view.live([*above(), BLANK, line])
+
+        async def tick() -> None:
+            while True:
+                self.terminal.refresh()
+                await asyncio.sleep(_FRAME_SECONDS)
+
+        callbacks.live, callbacks.stop, ticking = live, stop, asyncio.create_task(tick())
+        try:
+            yield
+        finally:
+            ticking.cancel()
+            callbacks.live, callbacks.stop = lambda: "", None
+            self.terminal.refresh()
+
+    async def wait(self, activity: str, work: Awaitable[T], *, stoppable: bool = False) -> T:
+        task = asyncio.ensure_future(work)
+        with self.working(lambda: activity, task.cancel if stoppable else None):
+            try:
+                await asyncio.wait([task])
+            finally:
+                task.cancel()
+        if task.cancelled():
+            raise Dismissed
+        return task.result()
+
+    def context_used(self) -> str:
+        budget = self.agent.system_state.budget
+        if not budget.context_tokens:
+            return ""
+        if budget.context_window:
+            return f"{max(budget.context_tokens / budget.context_window, 0.01):.0%} context"
+        return f"{budget.context_tokens / 1000:.1f}k tokens"
+
+    def _footer(self) -> str:
+        mode, cost = self.agent.system_state.permission_mode, self.agent.usage.cost
+        rest = dotted(self.context_used(), cost and money(cost), self.agent.model)
+        text = plain(mode, _MODE_STYLES[mode]).append_text(plain(f" · {rest}", "dim"))
+        return self.view.draw([Line(text, "  ", fit="crop")])
