@@ -54,7 +54,7 @@ class Tmux:
         """The scrollback and the screen."""
         return self("capture-pane", "-p", "-S", "-", *["-e"] * colour).rstrip()
 
-    def see(self, wanted, times=1, seconds=60):
+    def see(self, wanted, times=1, seconds=30):
         deadline = time.monotonic() + seconds
         while (text := self.text()).count(wanted) < times:
             assert time.monotonic() < deadline, f"{wanted!r} never showed:\n{text}"

@@ -163,7 +163,7 @@ async def fork(session: Session, _: str) -> None:
 async def reset(session: Session, _: str) -> None:
     """Start a new conversation."""
     await session.agent.areset()
-    session.last_result = None
+    session.last_call = None
     session.view.show(note("This is a new conversation. /resume finds the old one."))
 
 

@@ -28,9 +28,9 @@ async def approve(view: View, agent: CodingAgent, request: ApprovalRequest) -> N
     key = await terminal.confirm(question, list(_options(request)))
     reason = await terminal.ask("What should it do instead? (Enter to skip)") if key == "n" else ""
     if reason:
-        view.show(note(f"You said: {reason}"))
+        view.show(note(f"You said: {reason}"), BLANK)
     elif key == "a":
-        view.show(note(f"From now on this project allows {', '.join(request.rules)}."))
+        view.show(note(f"From now on this project allows {', '.join(request.rules)}."), BLANK)
     agent.respond(request.id, key != "n", reason or None, always=key == "a")
 
 

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any
 
@@ -26,6 +26,7 @@ class Call:
     input: dict[str, Any]
     root: str  # of the project, which paths are shown without
     output: str = ""  # the end of it so far
+    result: dict[str, Any] = field(default_factory=dict)
     started: bool = False
     diff_shown: bool = False
 
@@ -50,7 +51,8 @@ class Call:
     def running(self) -> list[Line]:
         return [self.title(plain("● ", "cyan")), *quoted(last_lines(self.output)[1])]
 
-    def finished(self, success: bool, result: dict[str, Any]) -> list[Line]:
+    def finished(self, success: bool) -> list[Line]:
+        result = self.result
         good = success and not result.get("exit_code")
         mark = plain("✓ ", "green") if good else plain("✗ ", "red")
         summary = _summary(self.tool, result) if success else ""
@@ -61,6 +63,16 @@ class Call:
         if fault := result.get("syntax_error"):
             lines.append(warning(f"Saved with a {fault}.").inside("  "))
         return lines
+
+    def in_full(self) -> Iterator[Line]:
+        result = self.result
+        yield Line(plain(self.subject), plain(f"{self.tool} ", "bold"))
+        if isinstance(diff := result.get("diff"), str) and diff:
+            yield from diffs.draw(diff)
+            return
+        texts = [result[key] for key in ("output", "content", "result", "error") if result.get(key)]
+        for text in texts or [json.dumps(result, indent=2, ensure_ascii=False)]:
+            yield Line(plain(str(text).rstrip()), fit="whole")
 
     def _details(self, success: bool, result: dict[str, Any]) -> Iterator[Line]:
         if self.tool == "TodoWrite" and success:
@@ -98,6 +110,8 @@ def _summary(tool: str, result: dict[str, Any]) -> str:
             return one_line(title or "", 60)
         case "AskUser", {"answer": answer}:
             return one_line(answer or "no answer", 200)
+        case "ExitPlanMode", {"permission_mode": mode}:
+            return f"now in {mode} mode"
         case "Task", _:
             return "done"
         case _, {"added": int(added), "removed": int(removed)}:
@@ -130,12 +144,3 @@ def checklist(todos: Sequence[dict[str, Any]]) -> Iterator[Line]:
     for todo in todos:
         mark, style = _TODO_MARKS.get(todo["status"], ("[ ] ", ""))
         yield Line(plain(todo["content"], style), plain(f"  {mark}", style))
-
-
-def in_full(result: dict[str, Any]) -> Iterator[Line]:
-    if isinstance(diff := result.get("diff"), str) and diff:
-        yield from diffs.draw(diff)
-        return
-    texts = [result[key] for key in ("output", "content", "result", "error") if result.get(key)]
-    for text in texts or [json.dumps(result, indent=2, ensure_ascii=False)]:
-        yield Line(plain(str(text).rstrip()), fit="whole")

@@ -20,7 +20,7 @@ class Command:
 
 
 COMMANDS: dict[str, Command] = {}
-ALIASES = {"clear": "reset", "new": "reset", "exit": "quit", "q": "quit"}
+ALIASES = {"": "help", "clear": "reset", "new": "reset", "exit": "quit", "q": "quit"}
 
 
 def command(name: str, argument: str = "", *, in_run: bool = False) -> Callable[[Handler], Handler]:

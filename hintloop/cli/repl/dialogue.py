@@ -79,6 +79,7 @@ class _Dialogue:
 
     async def run(self) -> None:
         while not self._session.leaving:
+            self._session.measure_context()
             if (entry := await self._session.terminal.read()) is None:
                 return
             await self._handle(entry)
@@ -148,15 +149,16 @@ class _Dialogue:
         except HintloopError:  # typing goes on without suggestions
             return Suggestions()
         known = skills | {name: command.about for name, command in COMMANDS.items()}
-        start = ALIASES.get(line[1:].lower(), line[1:].lower())
-        # Enter takes the first, so a bare slash leads to /help.
-        names = sorted(known, key=lambda name: (name != (start or "help"), name in skills, name))
-        return Suggestions(line, [Option(f"/{n}", known[n]) for n in names if n.startswith(start)])
+        start = line[1:].lower()
+        exact = ALIASES.get(start, start)  # comes first, since Enter takes the first
+        names = [name for name in known if name.startswith(start) or name == exact]
+        names.sort(key=lambda name: (name != exact, name in skills, name))
+        return Suggestions(line, [Option(f"/{name}", known[name]) for name in names])
 
 
 def _call(entry: Entry) -> tuple[str, str] | None:
     """A command's name, and the text after it."""
     if not (entry.typed.startswith("/") and (match := _COMMAND.fullmatch(entry.text))):
         return None
-    name = match[1].lower() or "help"
+    name = match[1].lower()
     return ALIASES.get(name, name), (match[2] or "").strip()

@@ -23,7 +23,12 @@ from hintloop.text import well_formed
 
 _SHORT_PASTE_LINES, _SHORT_PASTE_CHARACTERS = 10, 1_000
 _PLACEHOLDER = re.compile(r"\[paste \d+: [\d,]+ \w+\]")
+_PIECE_SECONDS = 0.1
 _SHIFT_ENTER = "\x1b[27;2;13~"
+
+
+def _keys_waiting() -> bool:
+    return bool(get_app().key_processor.input_queue)
 
 
 class _History(FileHistory):
@@ -48,6 +53,7 @@ class Editor:
         self.menu = Menu()
         self.last_typed = 0.0
         self._send, self._suggest = send, suggest
+        self._in_burst = self._unmarked_paste = False
         self._pastes: dict[str, str] = {}
         self._suggested = (Document(), "")  # what the menu is for, and the word that it replaces
         self._search: asyncio.Task[None] | None = None
@@ -55,8 +61,8 @@ class Editor:
     def keys(self) -> KeyBindings:
         keys, focused = KeyBindings(), has_focus(self.buffer)
         keys.add("enter", filter=focused)(self._enter)
-        for sequence in (["c-j"], ["escape", "enter"]):
-            keys.add(*sequence, filter=focused)(lambda _: self.buffer.insert_text("\n"))
+        keys.add("c-j", filter=focused)(self._line_feed)
+        keys.add("escape", "enter", filter=focused)(lambda _: self.buffer.insert_text("\n"))
         for sequence in (["c-g"], ["c-x", "c-e"]):
             keys.add(*sequence, filter=focused)(self._edit_outside)
         keys.add(Keys.BracketedPaste, filter=focused)(lambda event: self.paste(event.data))
@@ -84,6 +90,7 @@ class Editor:
         entry = Entry(typed, self._expanded(typed))
         self.buffer.text = entry.text
         self.buffer.reset(append_to_history=True)
+        self._in_burst = self._unmarked_paste = False
         self.close_menu()
         return entry
 
@@ -98,17 +105,34 @@ class Editor:
     def _enter(self, event: KeyPressEvent) -> None:
         buffer = self.buffer
         # Keys that arrive in one piece with the Enter are a paste that the terminal did not mark.
-        pasted = event.app.key_processor.input_queue and not buffer.text.startswith("/")
-        if pasted or event.data == _SHIFT_ENTER:
+        if _keys_waiting() and not re.fullmatch(r"/[\w-]+( .*)?", buffer.text):
+            self._unmarked_paste = True
             buffer.insert_text("\n")
-        elif buffer.document.char_before_cursor == "\\" and buffer.text:
+        elif self._unmarked_paste:  # its next piece may be on the way
+            buffer.insert_text("\n")
+            asyncio.get_running_loop().call_later(_PIECE_SECONDS, self._end_paste, buffer.text)
+        elif event.data == _SHIFT_ENTER:
+            buffer.insert_text("\n")
+        elif buffer.document.text_before_cursor.endswith("\\"):
             buffer.delete_before_cursor()
             buffer.insert_text("\n")
         elif not self._complete().startswith("@") and buffer.text.strip():
             self._send(self.clear())
 
+    def _end_paste(self, text: str) -> None:
+        if self.buffer.text == text and text.strip():
+            self._send(self.clear())
+            get_app().invalidate()
+
+    def _line_feed(self, event: KeyPressEvent) -> None:
+        """Ctrl-J, unless it ends a line that was typed before the terminal was ours."""
+        if self._in_burst:
+            self._enter(event)
+        else:
+            self.buffer.insert_text("\n")
+
     def _tab(self, event: KeyPressEvent) -> None:
-        if event.app.key_processor.input_queue:  # in a paste
+        if _keys_waiting() and not self.menu.options:  # in a paste
             self.buffer.insert_text("\t")
         else:
             self._complete()
@@ -135,7 +159,7 @@ class Editor:
         self.buffer.open_in_editor()
 
     def _changed(self, buffer: Buffer) -> None:
-        self.last_typed = time.monotonic()
+        self.last_typed, self._in_burst = time.monotonic(), _keys_waiting()
         if not self._search or self._search.done():
             self._search = get_app().create_background_task(self._look_up())
 

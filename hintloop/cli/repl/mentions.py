@@ -26,7 +26,8 @@ def suggest(line: str, agent: CodingAgent) -> Suggestions:
     match = _BEING_TYPED.search(line[-_LONGEST_PART:])
     if not match or (part := match[1] or match[2] or "").startswith(("/", "~", "..")):
         return Suggestions()
-    state, part = agent.system_state, part.removeprefix("./")
+    state = agent.system_state.child()  # or the hint would count this as the model's call
+    part = part.removeprefix("./")
     pattern = "**/*" + "".join(map(_any_case, part.rstrip("/"))) + "*" * bool(part)
     glob = agent.tool_registry.get_tool("Glob", state)
     result = glob.execute({"pattern": f"{pattern}{{,/**}}", "path": state.root})

@@ -1,6 +1,7 @@
 """The questions that take the prompt's place on the screen."""
 
 import asyncio
+import time
 from collections.abc import Callable, Sequence
 
 from prompt_toolkit.buffer import Buffer
@@ -16,6 +17,7 @@ from hintloop.cli.repl.terminal import PROMPT, Dismissed, Option, chosen
 from hintloop.text import printable, well_formed
 
 _LONE_KEY_SECONDS = 0.5
+_READING_SECONDS = 0.5  # a key that comes sooner was not a reaction to the question
 
 
 class Question:
@@ -43,7 +45,7 @@ class OneKey(Question):
 
     def __init__(self, text: str, options: Sequence[Option], editor: Editor) -> None:
         super().__init__(text, Menu(options, index=None))
-        self._editor, self._held = editor, ""
+        self._editor, self._held, self._shown = editor, "", time.monotonic()
         self._keys.add(Keys.Any)(self._key)
         self._keys.add(Keys.BracketedPaste)(lambda event: self._write(event.data))
         self._keys.add("enter")(self._enter)
@@ -61,11 +63,16 @@ class OneKey(Question):
         key = event.data.lower()
         if self._held or self.answer.done() or key not in (o.key for o in self.menu.options):
             self._write(event.data)
-        elif self._editor.buffer.text:  # it may be the first letter of that message's next word
+        elif self._may_begin_a_word(key):
             self._held = event.data
             asyncio.get_running_loop().call_later(_LONE_KEY_SECONDS, self._give, key)
         else:
             self._give(key)
+
+    def _may_begin_a_word(self, key: str) -> bool:
+        """Such a key counts only if no other follows it, so "also…" never means always."""
+        unread = time.monotonic() < self._shown + _READING_SECONDS
+        return bool(self._editor.buffer.text) or key == "a" or (key == "y" and unread)
 
     def _enter(self, event: KeyPressEvent) -> None:
         if option := self.menu.marked:

@@ -111,9 +111,9 @@ async def context(session: Session, _: str) -> None:
 
 @command("output", in_run=True)
 async def output(session: Session, _: str) -> None:
-    """Show the last tool result in full (Ctrl-O)."""
-    result = session.last_result
-    session.view.show(*calls.in_full(result) if result else [note("No tool has run yet.")])
+    """Show the last tool call in full (Ctrl-O)."""
+    call = session.last_call
+    session.view.show(*call.in_full() if call else [note("No tool has run yet.")])
 
 
 @command("diff")

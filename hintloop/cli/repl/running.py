@@ -66,8 +66,10 @@ class _Request:
             match event:
                 case events.SystemHint() if not event.parent_call_id:
                     self._unheard = False
-                case events.ToolExecutionComplete(result=result):
-                    self._session.last_result = result
+                case events.Usage() | events.Compaction() if not event.parent_call_id:
+                    self._session.measure_context()
+                case events.ToolExecutionComplete():
+                    self._session.last_call = self._transcript.last_call
                 case events.ApprovalRequest() if not self._stopping:
                     await asking.approve(self._view, self._agent, event)
                 case events.Question() if not self._stopping:

@@ -4,7 +4,7 @@ import asyncio
 import os
 import time
 from collections.abc import AsyncIterator, Callable, Sequence
-from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
+from contextlib import asynccontextmanager, suppress
 
 from prompt_toolkit import print_formatted_text
 from prompt_toolkit.application import Application, in_terminal
@@ -32,7 +32,7 @@ from prompt_toolkit.widgets import SearchToolbar
 
 from hintloop import __version__
 from hintloop.cli.repl.editor import Editor
-from hintloop.cli.repl.menu import ACCENT
+from hintloop.cli.repl.menu import ACCENT, Menu
 from hintloop.cli.repl.questions import OneKey, Picker, Question, Words, margin
 from hintloop.cli.repl.terminal import Entry, Option, Terminal
 from hintloop.text import one_line, printable
@@ -98,9 +98,15 @@ class Screen(Terminal):
         self._stop()
         self._queue(None)
 
-    def lent(self) -> AbstractAsyncContextManager[None]:
+    @asynccontextmanager
+    async def lent(self) -> AsyncIterator[None]:
         self._append()
-        return in_terminal()
+        self.callbacks.stop = lambda: None  # Ctrl-C is for the other program
+        try:
+            async with in_terminal():
+                yield
+        finally:
+            self.callbacks.stop = None
 
     def write(self, ansi: str) -> None:
         self._unwritten.append(ansi)
@@ -125,7 +131,7 @@ class Screen(Terminal):
                 return key
 
     async def ask(self, question: str, choices: Sequence[str] = (), *, secret: bool = False) -> str:
-        if time.monotonic() < self._editor.last_typed + _PAUSE_SECONDS:
+        if self.callbacks.stop and not self._quiet():  # it comes unbidden
             await self._pause()
         writing = bool(self._editor.buffer.text)  # then an Enter may be meant for that
         return await self._put(Words(question, choices, secret=secret, marked=not writing))
@@ -135,11 +141,10 @@ class Screen(Terminal):
 
     async def _pause(self) -> None:
         """Waits until the user is not typing. Esc or Ctrl-C meanwhile dismisses the question."""
-        self._question = waiting = OneKey("", (), self._editor)
+        self._question = waiting = Question("", Menu())
         try:
             while not (await asyncio.wait([waiting.answer], timeout=_SETTLE_SECONDS))[0]:
-                quiet = time.monotonic() > self._editor.last_typed + _PAUSE_SECONDS
-                if quiet and not is_searching():
+                if self._quiet():
                     return
                 self._set_aside("A question waits for you to stop typing." * self._writing())
             await waiting.answer
@@ -166,6 +171,9 @@ class Screen(Terminal):
     def _queue(self, entry: Entry | None) -> None:
         self._queued.append(entry)
         self._arrived.set()
+
+    def _quiet(self) -> bool:
+        return time.monotonic() > self._editor.last_typed + _PAUSE_SECONDS and not is_searching()
 
     def _writing(self) -> bool:
         return bool(self._editor.buffer.text)

@@ -7,6 +7,7 @@ from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
 
 from hintloop import CodingAgent, HintloopError
+from hintloop.cli.repl.calls import Call
 from hintloop.cli.repl.terminal import Dismissed
 from hintloop.cli.repl.view import BLANK, Line, View, plain
 from hintloop.cli.repl.words import dotted, duration, money
@@ -25,11 +26,11 @@ class Session:
     ) -> None:
         self.view, self.terminal, self.agent = view, view.terminal, agent
         self.max_iterations = max_iterations
-        self.last_result: dict[str, Any] | None = None  # of a tool, for /output
+        self.last_call: Call | None = None  # for /output
         self.steer: Callable[[str], None] | None = None  # set while a run is open
         self.failed = False
         self.leaving = False
-        self._options = options
+        self._options, self._context = options, ""
         self._switches: list[dict[str, Any]] = []  # of model, for a resumed agent to repeat
         self.terminal.callbacks.footer = self._footer
         start_thread(self._warm_up)
@@ -68,7 +69,7 @@ class Session:
         await self.move_to(await in_thread(make))
 
     async def move_to(self, agent: CodingAgent) -> None:
-        old, self.agent, self.last_result = self.agent, agent, None
+        old, self.agent, self.last_call = self.agent, agent, None
         await old.aclose()
 
     @contextmanager
@@ -112,16 +113,20 @@ class Session:
             raise Dismissed
         return task.result()
 
-    def context_used(self) -> str:
-        budget = self.agent.system_state.budget
-        if not budget.context_tokens:
-            return ""
-        if budget.context_window:
-            return f"{max(budget.context_tokens / budget.context_window, 0.01):.0%} context"
-        return f"{budget.context_tokens / 1000:.1f}k tokens"
+    def measure_context(self) -> None:
+        """Brings the footer up to date. It is too much work for every frame."""
+        sizes = self.agent.context_usage()
+        total, window = sizes["total"] or 0, sizes["window"]
+        if not sizes["messages"]:
+            self._context = ""
+        elif window:
+            self._context = f"{max(total / window, 0.01):.0%} context"
+        else:
+            self._context = f"{total / 1000:.1f}k tokens"
+        self.terminal.refresh()
 
     def _footer(self) -> str:
         mode, cost = self.agent.system_state.permission_mode, self.agent.usage.cost
-        rest = dotted(self.context_used(), cost and money(cost), self.agent.model)
+        rest = dotted(self._context, cost and money(cost), self.agent.model)
         text = plain(mode, _MODE_STYLES[mode]).append_text(plain(f" · {rest}", "dim"))
         return self.view.draw([Line(text, "  ", fit="crop")])

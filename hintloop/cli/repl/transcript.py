@@ -35,6 +35,7 @@ Key = tuple[str | None, str]  # a sub-agent's call ids may repeat its parent's
 class Transcript:
     def __init__(self, view: View, root: str) -> None:
         self.activity = "Working"
+        self.last_call: Call | None = None
         self._view, self._root = view, root
         self._stream: MarkdownStream | None = None
         self._calls: dict[Key, Call] = {}
@@ -102,7 +103,8 @@ class Transcript:
     def _complete(self, event: events.ToolExecutionComplete) -> None:
         parent = event.parent_call_id
         call = self._calls.pop((parent, event.call_id), Call(event.tool, {}, self._root))
-        lines = call.finished(event.success, event.result)
+        call.result, self.last_call = event.result, call
+        lines = call.finished(event.success)
         # Sub-agents take turns on the screen, so each stretch says whose it is.
         if parent != self._last_task and (task := self._calls.get((None, parent or ""))):
             self._say(task.title(plain("● ", "cyan")))

@@ -1,0 +1,50 @@
+import os
+import shutil
+from contextlib import ExitStack
+
+import pytest
+from terminal import Tmux
+
+from hintloop.cli.repl.pipes import Pipes
+from hintloop.cli.repl.terminal import Terminal
+from hintloop.cli.repl.view import View
+
+
+class Paper(Pipes):
+    """Keeps what is written."""
+
+    size = os.terminal_size((60, 24))
+
+    def __init__(self):
+        Terminal.__init__(self)
+        self.text = ""
+
+    def write(self, ansi):
+        self.text += ansi
+
+
+@pytest.fixture
+def view():
+    return View(Paper())
+
+
+@pytest.fixture(scope="session")
+def tmux():
+    if not shutil.which("tmux"):
+        pytest.skip("needs tmux")
+    return Tmux
+
+
+@pytest.fixture
+def launch(tmux, project, server):
+    """Starts the program in a terminal of its own."""
+    with ExitStack() as stack:
+
+        def launch(*flags, env=None, ready=" mode · ", **size):
+            env = {"ANTHROPIC_API_KEY": server.api_key} | (env or {})
+            terminal = stack.enter_context(tmux(project, env=env, **size))
+            terminal.start("--base-url", server.url, "--model", "claude-sonnet-5", *flags)
+            terminal.see(ready)
+            return terminal
+
+        yield launch

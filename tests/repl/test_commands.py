@@ -1,0 +1,108 @@
+"""The commands, through piped input."""
+
+import sys
+
+import pytest
+from support import sent
+
+from hintloop import list_conversations
+from hintloop.cli import main
+from hintloop.testing import Call, Fail
+
+LISTED = """help status model mode plan tools todos hint cost context compact diff undo redo resume
+fork memory init export reset quit"""
+
+
+@pytest.fixture
+def pipe(server, project, tmp_path, monkeypatch, capsys):
+    monkeypatch.setenv("ANTHROPIC_API_KEY", server.api_key)
+    monkeypatch.setenv("COLUMNS", "200")
+    server.otherwise, server.allow_resets = "A reply.", True
+
+    def pipe(*lines, code=0, encoding="utf-8", end="\n"):
+        (tmp_path / "input").write_bytes(end.join(lines).encode(encoding))
+        with open(tmp_path / "input") as stdin:
+            monkeypatch.setattr(sys, "stdin", stdin)
+            flags = ["--base-url", server.url, "--project-dir", str(project), "--sandbox", "off"]
+            assert main(flags) == code
+        printed = capsys.readouterr()
+        assert "\x1b" not in printed.out
+        return printed.out + printed.err
+
+    return pipe
+
+
+def test_every_command_is_listed_and_works_before_any_prompt(pipe, server):
+    out = pipe(*(f"/{name}" for name in LISTED.split()), "never sent")
+    assert all(f"  /{name} " in out for name in LISTED.split())
+    assert "✗" not in out and "never sent" not in sent(server) and "AGENTS.md" in sent(server)
+
+
+def test_hint_is_exactly_what_was_sent(pipe, server):
+    out = pipe("hello", "/hint")
+    assert server.requests[0]["messages"][-1]["content"][-1]["text"] in out
+
+
+def test_the_model_hears_of_the_users_command_but_not_of_a_key(pipe, server):
+    out = pipe("!echo out''put $ANTHROPIC_API_KEY; seq 100000; exit 3", "why?")
+    assert "exited with 3" in out and "\n50000\n" in out and server.api_key not in out
+    told = sent(server)
+    assert "output" in told and "100000" in told and len(told) < 20_000
+    assert server.api_key not in told and len(server.requests) == 1
+
+
+def test_a_skill_is_a_command_and_a_path_is_not(pipe, server):
+    pipe("/commit only the docs", "/etc/hosts is wrong")
+    assert "commit/SKILL.md" in sent(server) and "only the docs" in sent(server)
+    assert "/etc/hosts is wrong" in sent(server)
+
+
+@pytest.mark.parametrize(
+    "line, message",
+    [
+        ("/udno", "Did you mean /undo?"),
+        ("/undo 3", "takes nothing"),
+        ("/mode fast", "Use one of plan, ask, auto, bypass"),
+        ("/resume nothing", "nothing"),
+        ("/export kept", "File exists"),
+        ("!", "Put a command"),
+    ],
+)
+def test_a_mistake_gets_one_line_and_loses_nothing(pipe, project, line, message):
+    (project / "kept").write_text("mine")
+    out = pipe(line, "/todos", code=1)
+    assert [message in row for row in out.splitlines() if row.startswith("✗")] == [True]
+    assert "no TODOs" in out and (project / "kept").read_text() == "mine"
+
+
+def test_a_piped_line_never_approves(pipe, server, project):
+    server.add(Call("Bash", {"command": "touch made"}), Call("AskUser", {"question": "Well?"}))
+    assert "cannot approve" in pipe("go", "y")
+    assert not (project / "made").exists() and "gave no answer" in sent(server)
+
+
+def test_the_model_and_mode_outlast_a_fork_and_a_resume(pipe, server, project):
+    pipe("the first")
+    (first,) = list_conversations(project)
+    out = pipe(
+        "/model claude-haiku-4-5", "/plan", f"/resume {first.id}", "/fork", "more", "/status"
+    )
+    assert server.requests[-1]["model"] == "claude-haiku-4-5" and "the first" in sent(server)
+    assert "plan, no sandbox" in out and len(list_conversations(project)) == 2
+
+
+def test_diff_and_output_show_what_was_cut(pipe, server):
+    content = "".join(f"row {n}\n" for n in range(100))
+    server.add(Call("Write", {"file_path": "a.txt", "content": content}))
+    out = pipe("go", "/output", "/diff")
+    assert out.count("+ row 0\n") == 3 and out.count("+ row 99\n") == 2 and "a.txt (new)" in out
+
+
+def test_a_failed_run_sets_the_exit_code(pipe, server):
+    server.add(Fail(400, "no such model"))
+    assert "/continue tries again" in pipe("go", code=1)
+
+
+def test_input_as_windows_saves_it(pipe):
+    assert "no TODOs" in pipe("/todos", "", "/quit", encoding="utf-8-sig", end="\r\n")
+    assert "not UTF-8" in pipe("/todos", encoding="utf-16", code=2)

@@ -1,0 +1,152 @@
+import asyncio
+import os
+import random
+import re
+import subprocess
+import sys
+from unittest.mock import Mock
+
+import pytest
+from rich.cells import cell_len
+
+from hintloop import events
+from hintloop.cli.repl import asking, diffs, markdown
+from hintloop.cli.repl.code import Highlighter
+from hintloop.cli.repl.transcript import Transcript
+
+HOSTILE = "a\x1b[2J\x1b]0;title\x07\x9b1A\rb\x08\u202e[red]c[/red] :smile: &#x202e; <b>d</b>\ud800"
+DOCUMENT = """\
+# Title
+
+Some **bold**, `code`, __init__.py, Vec<T> and [a link](https://example.com).
+
+- an item that is long enough to need a second row on the screen
+  1. 日本語
+
+```python
+x = "**not bold**"
+```
+
+| Name | Count |
+|---|--:|
+| a | 1 |
+> quoted"""
+
+
+def test_markdown(view):
+    assert view.draw(markdown.render(DOCUMENT)).splitlines() == [
+        "Title",
+        "",
+        "Some bold, code, __init__.py, Vec<T> and a link",
+        "(https://example.com).",
+        "",
+        "• an item that is long enough to need a second row on the",
+        "  screen",
+        "  1. 日本語",
+        "",
+        "```python",
+        'x = "**not bold**"',
+        "```",
+        "",
+        "Name   Count",
+        "────────────",
+        "a          1",
+        "│ quoted",
+    ]
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n"])
+def test_how_a_reply_is_cut_into_deltas_changes_nothing(view, end):
+    view.terminal.styled, chance = True, random.Random(1)
+    for _ in range(10):
+        stream, rest, lines = markdown.MarkdownStream(), DOCUMENT.replace("\n", end), []
+        while rest:
+            size = chance.randint(1, 12)
+            lines += stream.feed(rest[:size])
+            rest = rest[size:]
+        assert view.draw([*lines, *stream.finish()]) == view.draw(markdown.render(DOCUMENT))
+
+
+def test_any_mix_of_marks_draws_within_the_width_and_loses_no_word(view):
+    view.terminal.size, chance = os.terminal_size((40, 24)), random.Random(2)
+    marks = [*"*_`|>#-[]()\\\n\n \t", "**", "~~", "|-|", "1. ", "日本", "\n|-|-|\n"]
+    for _ in range(150):
+        source = "".join(chance.choices([*marks, "Q", "Q"], k=40))
+        drawn = view.live([markdown.BLANK, *markdown.render(source)])
+        assert drawn.count("Q") >= source.count("Q"), source
+        assert max(map(cell_len, drawn.splitlines())) < 40, source
+
+
+@pytest.mark.parametrize("piece", ["word ", "x", "| a | b |\n"])
+def test_what_is_held_back_is_bounded(piece):
+    stream = markdown.MarkdownStream()
+    assert sum(len(stream.feed(piece * 100)) for _ in range(100))
+    assert sum(len(line.body) for line in stream.preview()) <= 4_000
+
+
+def test_a_string_stays_a_string_over_several_lines():
+    code = Highlighter("python")
+    lines = [code.line(source) for source in ('x = """', "if this", '"""', "if that")]
+    assert [{span.style for span in line.spans} for line in lines[1::2]] == [{"green"}, {"magenta"}]
+
+
+def test_no_event_gets_a_control_sequence_or_markup_through(view):
+    view.terminal.styled, live = True, ""
+    transcript = Transcript(view, "/project")
+    for event in [
+        events.ThinkingDelta(HOSTILE),
+        events.TextDelta(f"{HOSTILE}\n|{HOSTILE}|\n|-|\n[x](<{HOSTILE}>)\n```{HOSTILE}\n{HOSTILE}"),
+        events.Notice(HOSTILE),
+        events.Retry(1, 0, HOSTILE),
+        events.ToolCall("1", HOSTILE, {"command": HOSTILE, "path": [7]}),
+        events.ToolExecutionStart("1", HOSTILE, {}),
+        events.ToolOutputDelta("1", HOSTILE),
+        events.ToolExecutionComplete("1", HOSTILE, False, {"error": HOSTILE, "diff": HOSTILE}),
+        events.ToolExecutionComplete("2", "Bash", True, {"output": HOSTILE}),
+    ]:
+        transcript.add(event)
+        live += view.draw(transcript.live())
+    text = re.sub(r"\x1b\[[\d;]*m", "", view.terminal.text + live)
+    assert text.replace("\n", "").isprintable()
+    assert all(kept in text for kept in ("[red]c[/red]", ":smile:", "<b>d</b>", r"\x1b[2J"))
+
+
+def test_an_approval_hides_no_part_of_the_command(view):
+    command = f"echo ok\r\x1b[2K\u200b{' ' * 200}; rm -r one" + "\n" * 50 + "x" * 500
+    view.terminal.size, view.terminal.attended = os.terminal_size((40, 24)), True
+    view.terminal.ring, asked, agent = Mock(), [], Mock()
+
+    async def confirm(question, options):
+        asked.extend([question, [option.key for option in options]])
+        return "y"
+
+    view.terminal.confirm = confirm
+    request = events.ApprovalRequest("id", "call", "Bash", {}, command)
+    asyncio.run(asking.approve(view, agent, request))
+    shown = re.sub(r"[\s┃]", "", view.terminal.text)
+    assert shown == r"Bashechook\r\x1b[2K\u200b;rm-rone" + "x" * 500
+    assert "scroll up" in asked[0] and asked[1] == ["y", "n"]  # there is no rule to keep
+
+
+def test_a_changed_line_that_looks_like_a_header_is_shown(view):
+    diff = "--- a.sql\n+++ a.sql\n@@ -9,2 +9,2 @@\n--- old\n+++ new\n same\n"
+    assert view.draw(diffs.draw(diff)) == "   9 - -- old\n   9 + ++ new\n  10   same\n"
+    assert diffs.tally(diff) == "+1 -1"
+
+
+def test_each_stretch_of_a_sub_agents_calls_is_indented_under_its_task(view):
+    transcript = Transcript(view, "/project")
+    for name in "AB":
+        transcript.add(events.ToolCall(name, "Task", {"description": name}))
+    for name in "AAB":
+        transcript.add(events.TextDelta("its own words\n", parent_call_id=name))
+        transcript.add(events.ToolCall("1", "LS", {"path": "/project/src"}, parent_call_id=name))
+        transcript.add(events.ToolExecutionComplete("1", "LS", True, {}, parent_call_id=name))
+    inner = "    ✓ LS src"
+    assert view.terminal.text.splitlines() == ["● Task A", inner, inner, "● Task B", inner]
+
+
+def test_nothing_heavy_loads_before_the_prompt():
+    heavy = "{'rich', 'anthropic', 'openai', 'jsonschema', 'markdown_it', 'hintloop.agent'}"
+    code = f"import sys, hintloop.cli.repl.screen; print({heavy} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

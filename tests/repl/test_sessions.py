@@ -1,0 +1,134 @@
+"""How the real program starts and ends in tmux."""
+
+import os
+import re
+import signal
+import stat
+
+import psutil
+import pytest
+from support import eventually, running, sent
+
+from hintloop.config.settings import is_trusted
+from hintloop.testing import Call, Fail, Stall
+
+pytestmark = pytest.mark.slow
+
+
+def assert_restored(terminal):
+    terminal.enter("stty -a; echo fini''shed")
+    settings = terminal.see("finished").split()
+    assert "icanon" in settings and "echo" in settings and "-echo" not in settings
+    assert terminal.ask("cursor_flag") == terminal.ask("wrap_flag") == "1"
+
+
+def test_leaving_says_how_to_resume_and_that_works(launch, server):
+    server.add("The first reply.", "The second.")
+    repl = launch()
+    repl.enter("remember this")
+    repl.see("Done in")
+    repl.press("C-c")
+    repl.see("Ctrl-C again")
+    repl.press("C-c")
+    conversation = re.search(r"hintloop --resume (\S+)", repl.see("exit=0"))[1]
+    assert_restored(repl)
+
+    repl = launch("--resume", conversation, ready="Resumed")
+    assert "The first reply." in repl.text()
+    repl.enter("go on")
+    repl.see("Done in")
+    assert "remember this" in sent(server)
+
+
+@pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGHUP])
+def test_a_signal_restores_the_terminal_and_ends_every_command(launch, server, ending):
+    server.add(Call("Bash", {"command": "echo li''ve; sleep 603.25"}))
+    repl = launch("--permission-mode", "bypass")
+    repl.enter("go")
+    repl.see("│ live")
+    (program,) = psutil.Process(int(repl.ask("pane_pid"))).children()
+    os.kill(program.pid, ending)
+    assert "hintloop --resume" in repl.see("exit=130")
+    assert_restored(repl)
+    eventually(lambda: not running("603.25"))
+
+
+def test_with_no_key_the_set_up_saves_one_privately(launch, server, home):
+    server.add("Hello.")
+    repl = launch(env={"ANTHROPIC_API_KEY": ""}, ready="Which provider?")
+    repl.enter("anthro")
+    repl.see("Paste your anthropic API key")
+    repl.paste(server.api_key)
+    repl.see("********")
+    repl.press("Enter")
+    repl.see("auto mode")
+    repl.enter("hi")
+    assert server.api_key not in repl.see("Done in")
+    holders = [
+        p for p in home.rglob("*") if p.is_file() and server.api_key.encode() in p.read_bytes()
+    ]
+    assert holders == [home / ".env"] and stat.S_IMODE(holders[0].stat().st_mode) == 0o600
+
+
+@pytest.mark.parametrize("key, mode", [("y", "bypass"), ("n", "auto")])
+def test_a_folder_with_settings_asks_for_trust(launch, project, key, mode):
+    (project / ".hintloop").mkdir()
+    (project / ".hintloop" / "settings.json").write_text('{"permission_mode": "bypass"}')
+    repl = launch(ready="Do you trust this folder?")
+    repl.press(key)
+    repl.see(f"{mode} mode")
+    assert is_trusted(project) == (key == "y")
+
+
+def test_always_and_the_iteration_limit(launch, server):
+    server.add(*(Call("Bash", {"command": "touch made"}) for _ in range(2)), "Made.")
+    repl = launch("--max-iterations", "2", "--permission-mode", "ask")
+    repl.enter("go")
+    repl.see("Always allow")
+    repl.press("a")
+    repl.see("The limit of 2 steps was reached.")
+    repl.press("y")
+    text = repl.see("Done in")
+    assert text.count("┃ touch made") == 1 and "Changed made" in text
+
+
+def test_an_error_is_two_lines_with_a_next_step(launch, server):
+    server.add(Fail(401, "bad key"), "Fine now.")
+    repl = launch(columns=300)
+    repl.enter("go")
+    assert re.search(r"\n✗ .*bad key.*\n  /login", repl.see("/login sets another key"))
+    repl.enter("/continue")
+    repl.see("Fine now.")
+
+
+def test_the_editor_and_a_command_that_gets_the_terminal(launch, server, project):
+    (editor := project / "editor").write_text('#!/bin/sh\necho " from the editor" >> "$1"\n')
+    editor.chmod(0o755)
+    server.add("Read.")
+    repl = launch(env={"VISUAL": str(editor)})
+    repl.type("words")
+    repl.press("C-g")
+    repl.see("words from the editor")
+    repl.press("Enter")
+    repl.see("Done in")
+    repl.enter("/memory edit")
+    repl.see("from the editor", 2)
+    repl.enter("!!printf 'na''me? '; read name; echo hello $name")
+    repl.see("name?")
+    repl.enter("you")
+    repl.see("hello you")
+
+
+def test_narrow_resized_and_without_colour(launch, server):
+    wide = "日本語のテキスト" * 6
+    server.add(Stall(f"**Bold** `code`\n{wide}\nand the last line"))
+    repl = launch(env={"NO_COLOR": "1"}, columns=40, ready="sandbox")
+    repl.enter("go")
+    repl.see("the last line")
+    repl.resize(70, 20)
+    repl.resize(40, 30)
+    repl.press("Escape")
+    text = repl.see("Stopped after")
+    assert wide in text.replace("\n", "") and text.count("the last line") == 1
+    assert "Esc to stop" not in text
+    assert not re.search(r"\x1b\[(\d+;)*[349][0-8]", repl.text(colour=True))
