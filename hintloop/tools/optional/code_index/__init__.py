@@ -1,0 +1,1 @@
+"""What CodeSearch is made of. Start reading at `search.py`."""
