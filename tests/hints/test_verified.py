@@ -142,7 +142,7 @@ def test_the_hint_says_when_changes_are_unchecked(state, hint, ran, edited):
     edited("a.py", new="newer")
     ran("pytest | tail")
     text = hint().text
-    assert "unchecked changes: a.py, b.py\n" in text and "hid its exit status" in text
+    assert "unchecked changes: a.py, b.py\n" in text and "its own exit status" in text
     state.budget.iteration = state.budget.max_iterations = 9
     assert "unchecked changes" in hint().text
     ran("pytest", 1)
