@@ -70,6 +70,7 @@ class CodingAgent:
         allow: Iterable[str] = (),
         deny: Iterable[str] = (),
         sandbox: str | None = None,
+        workspace: str | None = None,
         extra_directories: Iterable[str | os.PathLike[str]] = (),
         secrets: Mapping[str, str] | None = None,
         approver: Approver | None = None,
@@ -258,7 +259,8 @@ class CodingAgent:
         if history:
             history[0]["approvals"] = []  # or one call could run in both
         now = {
-            "working_directory": self.system_state.root,
+            "working_directory": self.system_state.host_root,
+            "workspace": self.system_state.address or "local",
             "permission_mode": self.system_state.permission_mode,
             "tools": (),
             "conversation_id": None,

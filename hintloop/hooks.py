@@ -12,7 +12,7 @@ MOMENTS: tuple[Moment, ...] = get_args(Moment)
 class HookCall:
     moment: Moment
     conversation_id: str
-    root: str
+    root: str  # the project's folder, or its address if it is not on this machine
     text: str = ""  # the prompt, or the model's last reply
     tool: str = ""
     input: dict[str, Any] = field(default_factory=dict)

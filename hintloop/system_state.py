@@ -7,6 +7,7 @@ from copy import copy
 from dataclasses import dataclass
 from pathlib import Path
 
+from hintloop.config.projects import is_remote
 from hintloop.config.secrets import Secrets
 from hintloop.config.services import KEY_VARIABLES
 from hintloop.errors import ConfigError
@@ -42,22 +43,36 @@ class SystemState:
         *,
         env: Mapping[str, str] | None = None,
         hints: Iterable[HintSource] = (),
+        workspace: str | None = None,
     ) -> None:
-        self.root = str(project_root(working_directory))
+        self.hints = HintEngine(hints)
+        # `root` is a path in the workspace. The host files what it keeps under `project`.
+        self.root = self.project = str(folder := project_root(working_directory))
+        self.address: str | None = None  # of a remote workspace
+        self.workspace = Workspace(launch.local(env))
+        if workspace not in (None, "local"):
+            self._go_remote(workspace, folder, env)
         self.parent: SystemState | None = None
         self.read_only = False  # for a sub-agent that stays in plan mode, whatever its parent's
         self.secrets = Secrets((name, os.environ.get(name, "").strip()) for name in KEY_VARIABLES)
-        self.workspace = Workspace(launch.local(env))
         self.searxng_url = os.environ.get("SEARXNG_URL", "").strip() or None  # for WebSearch
-        self.knowledge = Knowledge(self.root)
+        self.knowledge = Knowledge(self.project)
         self.policy = Policy()
         self.shell = Shell(self.root)
-        self.hints = HintEngine(hints)
         self.sends_hints = True  # off only to measure what they are worth
         self.files_changed: set[str] = set()  # by the current run, as absolute paths
         self._permission_mode: Mode = "auto"
         self._working_mode: Mode = "auto"
         self._start_blank()
+
+    def _go_remote(self, workspace: object, folder: Path, env: Mapping[str, str] | None) -> None:
+        from hintloop.workspace.remote.address import parse
+        from hintloop.workspace.remote.workspace import RemoteWorkspace
+
+        address = parse(workspace)
+        self.workspace = remote = RemoteWorkspace(address, folder, env)
+        self.root, self.project = remote.root, address.project(folder)
+        self.address = address.pinned(folder)
 
     def _start_blank(self) -> None:
         self.budget = Budget()
@@ -66,6 +81,11 @@ class SystemState:
         self.tool_calls: Counter[str] = Counter()
         self.files_read: dict[str, str] = {}  # real path: the version last seen
         self.files_edited: dict[str, bool] = {}  # an ordered set, over the whole conversation
+
+    @property
+    def host_root(self) -> str | None:
+        """The project's folder, if the host's own code may look there."""
+        return None if is_remote(self.project) else self.root
 
     @property
     def current_directory(self) -> str:
@@ -96,7 +116,7 @@ class SystemState:
         if path.startswith(shelf.PREFIX):
             return path
         # `..` stays in, since what it means after a link is for the workspace to say.
-        return str(Path(self.current_directory, os.path.expanduser(path)))
+        return str(Path(self.current_directory, self.workspace.machine.expand_user(path)))
 
     def display(self, path: str) -> str:
         """The short form of an absolute path, which `resolve` takes back."""

@@ -71,7 +71,7 @@ class Checkpoints:
         from hintloop.checkpoints.ledger import Ledger
         from hintloop.checkpoints.tree import Tree
 
-        path = _store_path(self._home, self._state.root)
+        path = _store_path(self._home, self._state.project)
         tree = Tree(self._state, self._folders, os.path.realpath(path.parent), self._limits)
         return Ledger(path if self._save else None, tree, self.notices.append)
 

@@ -35,7 +35,7 @@ class Tree:
     def __init__(self, state: SystemState, roots: list[str], store: str, limits: Limits) -> None:
         self._state, self.roots, self.limits = state, roots, limits
         # A project can hold credentials or hintloop's own folder, as a home directory does.
-        private = [*sensitive.private_paths(), store]
+        private = [*state.workspace.machine.private_paths(), store]
         self._skip = [path for path in private if not any(within(r, [path]) for r in roots)]
 
     def guarded(self) -> list[str]:

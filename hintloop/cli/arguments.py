@@ -3,6 +3,7 @@
 import math
 import os
 from argparse import ArgumentParser, ArgumentTypeError, Namespace, RawDescriptionHelpFormatter
+from pathlib import Path
 from typing import Any
 
 from hintloop import __version__
@@ -63,6 +64,7 @@ def add_agent_flags(parser: ArgumentParser) -> None:
 
     project = parser.add_argument_group("project and permissions").add_argument
     project("--project-dir", metavar="DIR", help="default: the current directory")
+    project("--workspace", metavar="URL", help="work there: ssh://HOST/PATH, docker://IMAGE, ...")
     project("--permission-mode", choices=MODES, help="default: auto")
     project("--allow", metavar="RULE", action="append", help="such as 'Bash(git status:*)'")
     project("--deny", metavar="RULE", action="append", help="such as 'Read(.env)'")
@@ -94,6 +96,7 @@ def agent_options(args: Namespace) -> dict[str, Any]:
         "effort": args.effort,
         "context_window": args.context_window,
         "working_directory": args.project_dir,
+        "workspace": args.workspace,
         "permission_mode": args.permission_mode,
         "allow": args.allow,
         "deny": args.deny,
@@ -104,7 +107,7 @@ def agent_options(args: Namespace) -> dict[str, Any]:
         "telemetry": _collector() if args.otel else None,
         "check": args.check,
         "max_cost": args.max_cost,
-        "resume": _latest(args.project_dir or ".") if args.latest else args.resume,
+        "resume": _latest(args.project_dir or ".", args.workspace) if args.latest else args.resume,
     }
     return {name: value for name, value in options.items() if value is not None}
 
@@ -115,9 +118,12 @@ def _collector() -> object:
     return to_collector()
 
 
-def _latest(project: str) -> str:
+def _latest(project: str, workspace: str | None) -> str:
     from hintloop import list_conversations
+    from hintloop.workspace.remote.address import parse
 
+    if workspace not in (None, "local"):
+        project = parse(workspace).project(Path(project).expanduser().resolve())
     if not (found := list_conversations(project)):
         raise ConfigError("This project has no conversation to continue.")
     return found[0].id

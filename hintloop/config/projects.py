@@ -13,9 +13,17 @@ from hintloop.messages import Json
 PathLike = str | os.PathLike[str]
 
 
+def is_remote(project: PathLike) -> bool:
+    """A project that is not on this machine goes by an address, and any other by its folder."""
+    return "://" in os.fspath(project)
+
+
+def project_name(root: PathLike) -> str:
+    return os.fspath(root if is_remote(root) else Path(root).expanduser().resolve())
+
+
 def project_key(root: PathLike) -> str:
-    path = Path(root).expanduser().resolve()
-    return sha256(os.fsencode(path)).hexdigest()[:24]
+    return sha256(os.fsencode(project_name(root))).hexdigest()[:24]
 
 
 def record_path(root: PathLike) -> Path:
@@ -58,7 +66,7 @@ def _update(root: PathLike, change: Callable[[Json], None]) -> None:
     try:
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         with FileLock(path.with_name("lock"), timeout=10):
-            record = {"root": str(Path(root).expanduser().resolve())} | _read(root)
+            record = {"root": project_name(root)} | _read(root)
             change(record)
             draft = path.with_suffix(".new")
             draft.write_text(json.dumps(record, indent=2) + "\n")

@@ -33,7 +33,7 @@ class Settings:
         """A top-level key, known here or not, or one of the sandbox's as `sandbox.network`."""
         return self.values.get(key, default)
 
-    def _add(self, layer: Json) -> None:
+    def add(self, layer: Json) -> None:
         for key, value in layer.items():
             self.values[key] = _merged(self.values.get(key), value, add_lists=key in _LISTS)
 
@@ -44,17 +44,22 @@ def _merged(old: Any, new: Any, *, add_lists: bool) -> Any:
     return old + new if add_lists and old else new
 
 
+def user_settings() -> Settings:
+    settings = Settings()
+    settings.add(_read(home() / "settings.json", settings.notices))
+    return settings
+
+
 def load_settings(root: PathLike, *, trusted: bool | None = None) -> Settings:
     """Of an untrusted project's file, only what restricts the agent counts."""
-    settings, theirs = Settings(), Path(root, ".hintloop", "settings.json")
-    settings._add(_read(home() / "settings.json", settings.notices))
+    settings, theirs = user_settings(), Path(root, ".hintloop", "settings.json")
     if theirs.parent == home():
         return settings
     if is_trusted(root) if trusted is None else trusted:
-        settings._add(_read(theirs, settings.notices))
+        settings.add(_read(theirs, settings.notices))
         return settings
     try:
-        settings._add({"deny": _read(theirs, settings.notices).get("deny", [])})
+        settings.add({"deny": _read(theirs, settings.notices).get("deny", [])})
     except ConfigError as error:  # a clone must not be able to stop the agent from starting
         settings.notices.append(f"Ignored the project's settings. {error}")
     if ignored := [name for name in needs_trust(root) if name != ".mcp.json"]:  # it has its own
@@ -82,9 +87,16 @@ def _read(path: Path, notices: list[str]) -> Json:
     try:
         if not path.is_file():
             return {}
-        if path.stat().st_size > MAX_BYTES:
+        with path.open("rb") as file:
+            return parse(file.read(MAX_BYTES + 1), str(path), notices)
+    except OSError as error:
+        raise ConfigError(f"Cannot use {path}: {error.strerror}.") from None
+
+
+def parse(data: bytes, path: str, notices: list[str]) -> Json:
+    try:
+        if len(data) > MAX_BYTES:
             raise ConfigError(f"it is larger than {MAX_BYTES >> 20} MB")
-        data = path.read_bytes()
         layer = json.loads(data, object_pairs_hook=_without_repeats) if data.strip() else {}
         if not isinstance(layer, dict):
             raise ConfigError("it must hold one JSON object")
@@ -94,8 +106,6 @@ def _read(path: Path, notices: list[str]) -> Json:
         fault += ". JSON allows no comments and no trailing commas"
     except UnicodeDecodeError:
         fault = "it is not UTF-8 text"
-    except OSError as error:
-        fault = str(error.strerror)
     except (ValueError, RecursionError) as error:
         fault = str(error)
     raise ConfigError(f"Cannot use {path}: {fault}.")
@@ -125,7 +135,7 @@ def _as_list(value: Any) -> list[Any]:
     return value if isinstance(value, list) else [] if value is None else [value]
 
 
-def _checked(layer: Json, path: Path, notices: list[str]) -> Json:
+def _checked(layer: Json, path: str, notices: list[str]) -> Json:
     for key, value in layer.items():
         if key in _LISTS:
             layer[key] = [item for item in _as_list(value) if isinstance(item, str)]

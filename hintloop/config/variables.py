@@ -115,13 +115,15 @@ def _read(path: Path) -> Mapping[str, str | None]:
         raise ConfigError(f"Cannot read {path}: {error.strerror}.") from None
 
 
-def load_variables(project: Path, *, files: bool = True, trusted: bool = False) -> Variables:
+def load_variables(project: Path | None, *, files: bool = True, trusted: bool = False) -> Variables:
     """The first found wins: the environment, the user's `.env`, the project's `.env`."""
     variables = Variables()
     variables._add(os.environ, "the environment", ours=True)
     if files:
-        own, theirs = home() / ".env", project / ".env"
+        own = home() / ".env"
         variables._add(_read(own), str(own), ours=True)
+    if files and project:
+        theirs = project / ".env"
         try:
             variables._add(_read(theirs), str(theirs), ours=False, trusted=trusted)
         except ConfigError as error:  # the file belongs to the application, so go on without it

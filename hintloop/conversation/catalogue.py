@@ -3,10 +3,10 @@
 import os
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from pathlib import Path
 from typing import Any
 
 from hintloop.checkpoints import forget_runs
+from hintloop.config.projects import project_name
 from hintloop.conversation.journal import check_version
 from hintloop.conversation.markdown import to_markdown
 from hintloop.conversation.store import FileStore, Store
@@ -16,7 +16,7 @@ from hintloop.conversation.store import FileStore, Store
 class ConversationInfo:
     id: str
     title: str  # the start of the first prompt
-    root: str  # the project's folder
+    root: str  # the project's folder, or its address if it is remote
     updated: datetime
 
     def __getitem__(self, name: str) -> Any:
@@ -30,7 +30,7 @@ def list_conversations(
     working_directory: str | os.PathLike[str] | None = None, *, store: Store | None = None
 ) -> list[ConversationInfo]:
     """The latest first, of one project or of all. Only each one's first record is read."""
-    root = working_directory and str(Path(working_directory).expanduser().resolve())
+    root = working_directory and project_name(working_directory)
     found = [
         ConversationInfo(
             header["id"],

@@ -33,6 +33,7 @@ def export(conversation: Conversation) -> list[Json]:
         "content": [text_block(conversation.system)],
         "version": FORMAT_VERSION,
         "root": conversation.header.get("root"),
+        **({"workspace": where} if (where := conversation.header.get("workspace")) else {}),
         "model": conversation.model,
         "tools": conversation.tools,
         "state": conversation.state,
@@ -43,6 +44,13 @@ def export(conversation: Conversation) -> list[Json]:
         "approvals": list(conversation.approvals.values()),
     }
     return deepcopy([system, *map(dict, conversation.messages)])
+
+
+def workspace_of(stored: Any) -> str | None:
+    match stored:
+        case [{"workspace": str(address)}, *_]:
+            return address
+    return None
 
 
 def root_of(stored: Any) -> str | None:

@@ -6,6 +6,7 @@ from types import SimpleNamespace
 
 from hintloop.checkpoints import Checkpoints
 from hintloop.config.paths import home
+from hintloop.config.projects import is_remote
 from hintloop.config.variables import Variables, load_variables
 from hintloop.conversation import portable
 from hintloop.conversation.journal import Journal
@@ -28,16 +29,19 @@ DEFAULT_MAX_ITERATIONS = 50
 
 def assemble(given: SimpleNamespace) -> tuple[Session, int]:
     """The session, and how many iterations a run gets unless it says otherwise."""
-    journal = _journal(given)
+    journal, state = _journal(given), None
     try:
         former_root = journal.conversation.header.get("root") or portable.root_of(given.messages)
-        session, variables = _session(given, journal, given.working_directory or former_root)
+        state = _state(given, journal, former_root)
+        session, variables = _session(given, journal, state)
         if given.messages is not None:
             recovery.load_messages(session, given.messages)
         if given.resume or given.messages:
             recovery.take_over(session, former_root)
     except BaseException:
         journal.abandon()
+        if state:
+            state.close()
         raise
     return session, variables.number("MAX_ITERATIONS") or DEFAULT_MAX_ITERATIONS
 
@@ -56,10 +60,23 @@ def _journal(given: SimpleNamespace) -> Journal:
     return Journal.resume(store, given.resume, save=given.save)
 
 
+def _state(given: SimpleNamespace, journal: Journal, former_root: str | None) -> SystemState:
+    """A conversation goes on where it worked, and never moves to the host unasked."""
+    address = given.workspace
+    if address is None:
+        address = journal.conversation.header.get("workspace")
+        if wanted := portable.workspace_of(given.messages):  # not our record, so it starts nothing
+            raise ConfigError(
+                f"These messages are from {wanted}. Give workspace= that, or 'local'."
+            )
+    former_folder = None if is_remote(former_root or "") else former_root
+    directory = given.working_directory or former_folder
+    return SystemState(directory, env=given.env, hints=given.hints, workspace=address)
+
+
 def _session(
-    given: SimpleNamespace, journal: Journal, root: str | None
+    given: SimpleNamespace, journal: Journal, state: SystemState
 ) -> tuple[Session, Variables]:
-    state = SystemState(root, env=given.env, hints=given.hints)
     setup = configure(
         state,
         permission_mode=given.permission_mode,
@@ -72,30 +89,31 @@ def _session(
         trust_project=given.trust_project,
         load_settings=given.load_settings,
     )
-    variables = load_variables(Path(state.root), files=given.load_settings, trusted=setup.trusted)
+    folder = Path(state.host_root) if state.host_root else None
+    variables = load_variables(folder, files=given.load_settings, trusted=setup.trusted)
     setup.notices.extend(variables.notices)
     for name, value in variables.keys:
         state.secrets.add_key(name, value)
     check = _check_command(given.check or setup.settings.get("check"))
     state.sends_hints = given.system_hint
     state.hints.commands = [check] if check else []
-    state.knowledge = Knowledge(state.root, personal=given.load_settings)
+    state.knowledge = Knowledge(state.project, personal=given.load_settings)
     state.budget.max_cost = _amount(given.max_cost)
     state.searxng_url = variables.get("SEARXNG_URL")
     session = Session(
         _models(given, variables, state),
-        _registry(given, Path(state.root), setup.trusted),
+        _registry(given, folder, setup.trusted),
         state,
         journal,
         Approvals(given.approver, given.wait_for_approval),
-        Checkpoints(state, setup.folders, save=given.save),
+        Checkpoints(state, setup.folders, save=given.save and state.workspace.lasting),
         instructions=given.system_prompt,
         check=check,
         telemetry=given.telemetry and chosen(given.telemetry),
         hooks=HookRunner(setup.settings.get("hooks"), given.hooks),
         mcp=servers.configured(
             given.mcp_servers,
-            state.root,
+            state.host_root,
             state.secrets,
             setup.notices,
             trusted=setup.trusted,
@@ -122,9 +140,9 @@ def _models(given: SimpleNamespace, variables: Variables, state: SystemState) ->
     )
 
 
-def _registry(given: SimpleNamespace, root: Path, trusted: bool) -> ToolRegistry:
+def _registry(given: SimpleNamespace, root: Path | None, trusted: bool) -> ToolRegistry:
     registry = ToolRegistry(given.builtin_tools, user_tools=given.load_settings)
-    if trusted and given.load_settings and root / ".hintloop" != home():
+    if root and trusted and given.load_settings and root / ".hintloop" != home():
         registry.add_folder(root / ".hintloop")
     for tool in given.tools:
         registry.register(*tool if isinstance(tool, tuple) else (tool,))

@@ -6,8 +6,10 @@ import signal
 import subprocess
 from contextlib import suppress
 from dataclasses import asdict, dataclass
+from pathlib import Path
 from typing import Any
 
+from hintloop.config.projects import is_remote
 from hintloop.config.services import KEY_VARIABLES
 from hintloop.errors import ConfigError, HintloopError
 from hintloop.hooks import HookCall, HookResult
@@ -54,7 +56,7 @@ class CommandHook:
         process = subprocess.Popen(
             self.command,
             shell=True,
-            cwd=root,
+            cwd=Path.home() if is_remote(root) else root,
             env={name: value for name, value in os.environ.items() if name not in KEY_VARIABLES},
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,

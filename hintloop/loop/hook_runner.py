@@ -73,7 +73,7 @@ class HookRunner:
         self, context: "RunContext", moment: Moment, **fields: Any
     ) -> tuple[HookCall, list[str], str | None]:
         session, notes = context.root, list[str]()
-        about = (session.conversation.id, session.state.root)
+        about = (session.conversation.id, session.state.project)
         call = HookCall(moment, *about, parent_call_id=context.parent_call_id, **fields)
         hide = session.state.secrets.hide
         for hook in self._hooks[moment]:

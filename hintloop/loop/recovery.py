@@ -43,10 +43,10 @@ def travel(session: Session, direction: str) -> UndoReport | None:
 def take_over(session: Session, former_root: str | None) -> None:
     conversation, journal = session.conversation, session.journal
     saved = deepcopy(conversation.state)
-    if former_root not in (None, session.state.root):  # its shell belongs to another folder
+    if former_root not in (None, session.state.project):  # its shell belongs to another folder
         saved.pop("shell", None)
     session.state.restore(saved)
-    if former_root not in (None, session.state.root):
+    if former_root not in (None, session.state.project):
         session.state.forget()
     if journal.needs_mending:
         session.reset("repair")

@@ -81,7 +81,8 @@ class Session:
                 "conversation",
                 version=FORMAT_VERSION,
                 id=self.conversation.id,
-                root=self.state.root,
+                root=self.state.project,
+                **({"workspace": self.state.address} if self.state.address else {}),
                 created=datetime.now(UTC).isoformat(timespec="seconds"),
                 title=one_line(self.state.secrets.hide(title)[:1000], 100),
             )

@@ -41,7 +41,7 @@ class ServerConfig:
         return [(k, v.removeprefix("Bearer ")) for k, v in named if _SECRET_NAME.search(k)]
 
 
-def given_servers(sources: Sources | None, root: str) -> dict[str, ServerConfig | None]:
+def given_servers(sources: Sources | None, root: str | None) -> dict[str, ServerConfig | None]:
     """By name, with None for one that is turned off. Any fault is a `ConfigError`."""
     found: dict[str, ServerConfig | None] = {}
     for source in sources if isinstance(sources, list | tuple) else [sources or {}]:
@@ -56,12 +56,15 @@ def given_servers(sources: Sources | None, root: str) -> dict[str, ServerConfig 
     return found
 
 
-def found_servers(root: str, trusted: bool, notices: list[str]) -> dict[str, ServerConfig | None]:
+def found_servers(
+    root: str | None, trusted: bool, notices: list[str]
+) -> dict[str, ServerConfig | None]:
     """The user's and the project's. A fault here is a notice, and costs only its own server."""
-    files, theirs = [(home() / "mcp.json", _expanded)], Path(root, ".mcp.json")
-    if trusted:
+    files = [(home() / "mcp.json", _expanded)]
+    theirs = Path(root, ".mcp.json") if root else None  # a remote project starts nothing here
+    if theirs and trusted:
         files.append((theirs, _expanded_without_keys))
-    elif theirs.is_file():
+    elif theirs and theirs.is_file():
         notices.append(
             "This folder is not trusted, so its .mcp.json was ignored. "
             "Trust it with --trust or trust_project=True."
@@ -113,7 +116,7 @@ def _entries(content: Any, origin: str) -> Mapping[str, Any]:
 
 
 def _server(
-    name: str, entry: Any, root: str, origin: str, expand: Callable[[str], str]
+    name: str, entry: Any, root: str | None, origin: str, expand: Callable[[str], str]
 ) -> ServerConfig | None:
     try:
         if not isinstance(entry, Mapping):
@@ -122,7 +125,11 @@ def _server(
             return None
         if bool(entry.get("command")) == bool(entry.get("url")):
             raise ValueError("give it either a command or a url")
-        place = _remote(entry, expand) if entry.get("url") else _local(entry, root, expand)
+        place = (
+            _remote(entry, expand)
+            if entry.get("url")
+            else _local(entry, root or str(Path.home()), expand)
+        )
         return ServerConfig(
             name,
             startup_timeout=_seconds(entry, "startup_timeout_sec", ServerConfig.startup_timeout),

@@ -122,7 +122,7 @@ def _stop(loop: LoopThread, connections: Sequence[Connection], pid: int) -> Futu
 
 def configured(
     given: Sources | None,
-    root: str,
+    root: str | None,
     secrets: Secrets,
     notices: list[str],
     *,

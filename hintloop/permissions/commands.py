@@ -47,7 +47,7 @@ class CommandJudge:
         posix = "PowerShell" not in state.workspace.shell_name
         parts = parts_of(command, directory, state.workspace) if posix else None
         self._parsed = parts is not None
-        self._parts = rough_parts(command, directory) if parts is None else parts
+        self._parts = rough_parts(command, directory, state.workspace) if parts is None else parts
         self._direct = [part for part in self._parts if not part.indirect]
 
     def verdict(self, *, any_command: bool) -> Verdict:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from hintloop.permissions import wrappers
 from hintloop.permissions.shell_syntax import Command, Compound, Script, Word, parse, words_of
 from hintloop.workspace import Workspace
+from hintloop.workspace.machine import Machine
 
 MAX_MATCHES = 2000
 _MAX_DIRECTORIES, _MAX_DEPTH = 16, 8
@@ -21,6 +22,7 @@ class Part:
     argv: list[str]  # with wildcards expanded; empty for a bare assignment or redirection
     written: list[str]  # without that, and with its assignments: what a rule is matched against
     directories: Directories
+    machine: Machine  # which knows what ~ stands for
     assigned: list[str] = field(default_factory=list)
     inputs: list[str | None] = field(default_factory=list)  # None is a path that is not known
     outputs: list[str | None] = field(default_factory=list)
@@ -31,13 +33,18 @@ class Part:
 
     def locate(self, names: Iterable[str | None]) -> list[str | None]:
         """Each name as an absolute path, from every directory that the shell may be in."""
-        return list({_join(folder, name): None for name in names for folder in self.directories})
+        expanded = [self._expand_user(name) for name in names]
+        return list({_join(folder, name): None for name in expanded for folder in self.directories})
+
+    def _expand_user(self, name: str | None) -> str | None:
+        return (
+            None if name is None or re.match(r"~[-+\d]", name) else self.machine.expand_user(name)
+        )
 
 
 def _join(folder: str | None, name: str | None) -> str | None:
-    if name is None or re.match(r"~[-+\d]", name):
+    if name is None:
         return None
-    name = os.path.expanduser(name)
     return name if os.path.isabs(name) else folder and os.path.join(folder, name)
 
 
@@ -71,7 +78,7 @@ class _Reader:
         for word in words_of(stage):
             for inner in word.scripts:
                 self.script(inner, here, depth)
-        part = Part([], [], here, indirect=depth > 0)
+        part = Part([], [], here, self._workspace.machine, indirect=depth > 0)
         part.opaque = any(word.evaluates for word in words_of(stage))
         self.parts.append(part)
         for redirect in stage.redirects:
@@ -131,18 +138,18 @@ class _Reader:
         # Python's wildcards are the shell's only where nothing is quoted and no class is named.
         if None in here or re.search(r"\[:|\\|['\"].*[*?\[].*['\"]", word.text):
             return None
-        pattern, found = os.path.expanduser(word.value), []
+        pattern, found = self._workspace.machine.expand_user(word.value), []
         for folder in filter(None, here):
             found += self._workspace.expand(folder, pattern, MAX_MATCHES)
         return None if len(found) >= MAX_MATCHES else found or [word.value]
 
 
-def rough_parts(command: str, directory: str) -> list[Part]:
+def rough_parts(command: str, directory: str, workspace: Workspace) -> list[Part]:
     """A guess at the parts of what cannot be parsed, good only for finding what to refuse."""
     pieces = re.split(r"[;&|\n\r(){}`]", command)
     split = (re.sub(r"['\"\\]", "", piece).split() for piece in pieces)
     return [
-        Part(words, words, frozenset([directory]), opaque=True, nameless=True)
+        Part(words, words, frozenset([directory]), workspace.machine, opaque=True, nameless=True)
         for words in split
         if words
     ]

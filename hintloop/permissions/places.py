@@ -5,7 +5,6 @@ from pathlib import PurePath
 
 from hintloop.workspace import Workspace
 from hintloop.workspace.patterns import within
-from hintloop.workspace.sandbox import sensitive
 
 
 class Places:
@@ -14,7 +13,8 @@ class Places:
 
     def is_private(self, path: str) -> bool:
         """Credentials and hintloop's own store, unless the project itself lies in there."""
-        holders = [place for place in sensitive.private_paths() if within(path, [place])]
+        private = self._workspace.machine.private_paths()
+        holders = [place for place in private if within(path, [place])]
         own = [folder for folder in self.folders if within(path, [folder])]
         return any(not any(within(folder, [place]) for folder in own) for place in holders)
 
@@ -25,7 +25,9 @@ class Places:
         if {".git", ".hintloop"} & {name.lower() for name in names}:
             return True
         # With a HEAD file, git takes a folder for a repository and obeys the config beside it.
-        return names[-1:] == ("HEAD",) or within(path, sensitive.guarded_paths(self.folders))
+        if names[-1:] == ("HEAD",):
+            return True
+        return within(path, self._workspace.machine.guarded_paths(self.folders))
 
     def is_readable(self, path: str) -> bool:
         if within(path, self.folders):

@@ -13,6 +13,7 @@ from hintloop.permissions.places import Places
 from hintloop.permissions.rules import NETWORK, Rules, host_of
 from hintloop.text import one_line, printable
 from hintloop.workspace import Workspace
+from hintloop.workspace.machine import Machine
 from hintloop.workspace.patterns import escape, within
 from hintloop.workspace.sandbox import SandboxedWorkspace
 
@@ -26,11 +27,14 @@ _RESERVED, _MEMORY = "/@hintloop", "/@hintloop/memory"
 
 class Policy:
     def __init__(
-        self, folders: Sequence[str] = (), save: Callable[[Sequence[str]], None] | None = None
+        self,
+        folders: Sequence[str] = (),
+        save: Callable[[Sequence[str]], None] | None = None,
+        machine: Machine | None = None,
     ) -> None:
         self.folders = tuple(folders)  # the project's, with its root first
-        self.allow = Rules(self.folders, denying=False)
-        self.deny = Rules(self.folders, denying=True)
+        self.allow = Rules(self.folders, machine or Machine(), denying=False)
+        self.deny = Rules(self.folders, machine or Machine(), denying=True)
         self.notices: list[str] = []
         self._save = save
         self._said_no_sandbox = False
@@ -124,10 +128,10 @@ class Policy:
         if inside:
             if not editing or mode == "auto":
                 return _ALLOW
-            return Verdict("ask", rules=(_path_rule("Edit", path, state.root),), summary=summary)
+            return Verdict("ask", rules=(_path_rule("Edit", path, state),), summary=summary)
         reason = "It may hold credentials." if private else "The path is outside the project."
         whole = tool in ("Grep", "Glob", "LS")
-        rule = _path_rule("Edit" if editing else "Read", path, state.root, exact=whole)
+        rule = _path_rule("Edit" if editing else "Read", path, state, exact=whole)
         return Verdict("ask", reason, () if private else (rule,), summary, unconfined=True)
 
     def _judge_command(self, tool: str, action: Action, state: "SystemState") -> Verdict:
@@ -181,10 +185,10 @@ class Policy:
             self.notices.append(f"Commands ask first. {state.workspace.absence}")
 
 
-def _path_rule(tool: str, path: str, root: str, *, exact: bool = False) -> str:
+def _path_rule(tool: str, path: str, state: "SystemState", *, exact: bool = False) -> str:
     """A rule for the file's folder, unless that would take in the project or the home folder."""
-    folder = os.path.dirname(path)
-    wide = within(root, [folder]) or within(os.path.expanduser("~"), [folder])
+    folder, root = os.path.dirname(path), state.root
+    wide = within(root, [folder]) or within(state.workspace.machine.expand_user("~"), [folder])
     pattern = escape(path) if exact or wide else f"{escape(folder)}/**"
     if within(path, [root]):
         pattern = "." + pattern.removeprefix(escape(root))

@@ -3,7 +3,6 @@
 import os
 import re
 import shlex
-import sys
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
@@ -13,6 +12,7 @@ from unicodedata import normalize
 from urllib.parse import urlsplit
 
 from hintloop.errors import ConfigError
+from hintloop.workspace.machine import Machine
 from hintloop.workspace.patterns import PathPatterns, escape, fixed_part
 
 NETWORK = "Sandbox(network)"
@@ -47,13 +47,12 @@ class CommandRule:
 class Rules:
     """One list of rules, either the allowing or the denying ones."""
 
-    def __init__(self, folders: Sequence[str], *, denying: bool) -> None:
-        self._folders, self._denying = folders, denying
+    def __init__(self, folders: Sequence[str], machine: Machine, *, denying: bool) -> None:
+        self._folders, self._machine, self._denying = folders, machine, denying
         self.tools: list[str] = []
         self.commands: list[tuple[str, CommandRule]] = []
         self.domains: list[tuple[str, str]] = []
-        # On macOS and Windows, .ENV opens .env.
-        folds = denying and sys.platform in ("darwin", "win32")
+        folds = denying and machine.folds_case
         self.paths = {kind: PathPatterns(ignore_case=folds) for kind in ("read", "edit")}
         self.network = False
 
@@ -97,7 +96,7 @@ class Rules:
         trimmed = pattern.rstrip("/")
         if pattern.startswith("~"):
             user, _, rest = trimmed.partition("/")
-            found = [f"{escape(os.path.expanduser(user))}/{rest}"]
+            found = [f"{escape(self._machine.expand_user(user))}/{rest}"]
         elif PurePath(pattern).anchor:
             found = ["/" + PurePath(pattern).as_posix().lstrip("/")]
             if self._denying and not pattern.startswith("//"):  # it may be meant as in .gitignore
@@ -110,7 +109,7 @@ class Rules:
         # A link inside the project could be pointed anywhere, so it must not widen an allow rule.
         if self._denying or pattern.startswith(("/", "~")):
             for fixed, rest in map(fixed_part, list(found)):
-                found.append(f"{escape(os.path.realpath(fixed))}/{rest}".rstrip("/"))
+                found.append(f"{escape(self._machine.real_path(fixed))}/{rest}".rstrip("/"))
         return [item or "/**" for item in dict.fromkeys(found)]
 
     def for_tool(self, tool: str, kind: str) -> str | None:

@@ -1,13 +1,11 @@
 """Turns an agent's arguments and the settings files into its policy and its workspace."""
 
 import os
-import re
 import weakref
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
-from typing import TypeVar, cast
+from typing import TYPE_CHECKING, TypeVar, cast
 
 from hintloop.config import projects
 from hintloop.config import settings as files
@@ -17,8 +15,12 @@ from hintloop.permissions.policy import Policy
 from hintloop.permissions.rules import NETWORK
 from hintloop.system_state import SystemState
 from hintloop.workspace import Workspace, launch
+from hintloop.workspace.machine import Machine
 from hintloop.workspace.sandbox import SandboxedWorkspace, probe
 from hintloop.workspace.sandbox.layout import Wishes
+
+if TYPE_CHECKING:
+    from hintloop.workspace.remote.workspace import RemoteWorkspace
 
 PathLike = str | os.PathLike[str]
 Item = TypeVar("Item", bound=PathLike)
@@ -46,18 +48,18 @@ def configure(
     load_settings: bool = True,
 ) -> Setup:
     """Sets the state's mode, policy, secrets and workspace. None leaves a choice to settings."""
-    root = state.root
-    trusted = trust_project or (load_settings and files.is_trusted(root))
-    settings = files.load_settings(root, trusted=trusted) if load_settings else files.Settings()
+    root, machine = state.root, state.workspace.machine
+    trusted = trust_project or (load_settings and files.is_trusted(state.project))
+    settings = _settings(state, trusted) if load_settings else files.Settings()
     mode = settings.get("permission_mode", "auto") if permission_mode is None else permission_mode
     state.permission_mode = as_mode(mode)
 
-    extra = [_folder(Path(path).expanduser()) for path in _several(extra_directories)]
-    extra += _listed_folders(settings, "extra_directories", root)
-    writable = _listed_folders(settings, "sandbox.writable", root)
-    save = partial(projects.remember_rules, root) if load_settings else None
-    policy = state.policy = Policy(list(dict.fromkeys([root, *extra])), save)
-    kept = projects.remembered_rules(root) if load_settings else []
+    extra = [_folder(os.fspath(path), machine) for path in _several(extra_directories)]
+    extra += _listed_folders(settings, "extra_directories", state)
+    writable = [] if state.address else _listed_folders(settings, "sandbox.writable", state)
+    save = partial(projects.remember_rules, state.project) if load_settings else None
+    policy = state.policy = Policy(list(dict.fromkeys([root, *extra])), save, machine)
+    kept = projects.remembered_rules(state.project) if load_settings else []
     network = [NETWORK] if settings.get("sandbox.network") else []
     policy.notices += [
         *settings.notices,
@@ -65,19 +67,36 @@ def configure(
         *policy.deny.add_all([*_several(deny), *settings.get("deny", [])]),
     ]
 
-    variables = _variables("env", env) | _variables("secrets", secrets)
+    variables = launch.checked_variables("env", env) | launch.checked_variables("secrets", secrets)
     for name, value in (secrets or {}).items():
         state.secrets.add(name, value)
     choice = settings.get("sandbox.mode", "auto") if sandbox is None else sandbox
-    state.workspace = _workspace(state, choice, launch.local(variables), writable)
+    if choice not in ("auto", "on", "off"):
+        raise ConfigError(f"sandbox must be 'auto', 'on' or 'off', not {choice!r}.")
+    if not state.address:
+        state.workspace = _workspace(state, choice, launch.local(variables), writable)
+    elif sandbox == "on":
+        raise ConfigError("The sandbox is for this machine alone. Leave it out with a workspace.")
+    else:
+        remote = cast("RemoteWorkspace", state.workspace)
+        remote.export(variables)
+        policy.notices += remote.route.notices
     return Setup(trusted, settings, policy.folders, policy.notices)
+
+
+def _settings(state: SystemState, trusted: bool) -> files.Settings:
+    if state.host_root:
+        return files.load_settings(state.host_root, trusted=trusted)
+    from hintloop.workspace.remote.settings import project_settings
+
+    settings, remote = files.user_settings(), cast("RemoteWorkspace", state.workspace)
+    settings.add(project_settings(remote, trusted, settings.notices))
+    return settings
 
 
 def _workspace(
     state: SystemState, choice: str, plain: launch.Launch, writable: Sequence[str]
 ) -> Workspace:
-    if choice not in ("auto", "on", "off"):
-        raise ConfigError(f"sandbox must be 'auto', 'on' or 'off', not {choice!r}.")
     if choice == "off":
         return Workspace(plain)
     if choice == "on" and not (system := probe()).works:
@@ -99,25 +118,15 @@ def _several(given: Iterable[Item] | Item) -> list[Item]:
     return [cast(Item, given)] if isinstance(given, str | os.PathLike) else list(given or ())
 
 
-def _folder(path: Path) -> str:
-    if not path.is_dir():
+def _folder(given: str, machine: Machine) -> str:
+    if not machine.is_folder(path := machine.expand_user(given)):
         raise ConfigError(f"The extra directory {path} does not exist or is not a folder.")
-    return str(path.resolve())
+    return machine.real_path(path)
 
 
-def _listed_folders(settings: files.Settings, key: str, root: str) -> list[str]:
-    paths = [os.path.join(root, os.path.expanduser(name)) for name in settings.get(key, [])]
-    missing = [path for path in paths if not os.path.isdir(path)]
+def _listed_folders(settings: files.Settings, key: str, state: SystemState) -> list[str]:
+    machine = state.workspace.machine
+    paths = [os.path.join(state.root, machine.expand_user(name)) for name in settings.get(key, [])]
+    missing = [path for path in paths if not machine.is_folder(path)]
     settings.notices += [f"Skipped {path} in {key}: it is not a folder." for path in missing]
-    return [os.path.realpath(path) for path in paths if path not in missing]
-
-
-def _variables(argument: str, given: Mapping[str, str] | None) -> dict[str, str]:
-    if not isinstance(given or {}, Mapping):
-        raise ConfigError(f"{argument} must map the names of variables to their values.")
-    for name, value in (given or {}).items():
-        if not isinstance(name, str) or not re.fullmatch(r"[^=\0\s]+", name):
-            raise ConfigError(f"A name in {argument} cannot be the name of a variable.")
-        if not isinstance(value, str) or "\0" in value:
-            raise ConfigError(f"{name} in {argument} must be text, with no NUL character.")
-    return dict(given or {})
+    return [machine.real_path(path) for path in paths if path not in missing]

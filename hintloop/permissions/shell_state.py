@@ -56,7 +56,7 @@ def is_altered(program: str, state: "SystemState") -> bool:
     potent = (_POTENT, _POTENT_FOR.get(program, _POTENT))
     if program in defined or any(p.fullmatch(n) for p in potent for n in (*variables, *defined)):
         return True
-    usual = state.workspace.launch.env.get("PATH", "").split(os.pathsep)
+    usual = state.workspace.search_path.split(os.pathsep)
     added = [f for f in variables.get("PATH", "").split(os.pathsep) if f not in usual]
     return "PATH" in variables and any(
         not os.path.isabs(folder) or state.workspace.expand(folder, glob.escape(program), 1)

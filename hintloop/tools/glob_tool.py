@@ -40,7 +40,7 @@ class GlobTool(BaseTool):
             if "/" not in pattern:  # a bare name, at any depth
                 bases.setdefault(folder, []).append(f"**/{pattern}")
             if "/" in pattern or not rest:
-                base = self.state.resolve(os.path.join(folder, _home(start)))
+                base = self.state.resolve(os.path.join(folder, self._home(start)))
                 bases.setdefault(base, []).append(rest and f"/{rest}")
         return bases
 
@@ -72,6 +72,5 @@ class GlobTool(BaseTool):
         data = {"matches": matches, "count": count, "truncated": cut or found["unfinished"]}
         return ToolResult(True, data, text="\n".join(lines) or _NOTHING)
 
-
-def _home(path: str) -> str:
-    return os.path.expanduser(path) if path.startswith("~/") else path
+    def _home(self, path: str) -> str:
+        return self.state.workspace.machine.expand_user(path) if path.startswith("~/") else path

@@ -12,6 +12,7 @@ from typing import Any
 from hintloop.messages import Json
 from hintloop.workspace.connection import Connection
 from hintloop.workspace.launch import Launch
+from hintloop.workspace.machine import Machine
 from hintloop.workspace.patterns import within
 
 
@@ -21,6 +22,9 @@ class Workspace:
     Every method blocks, is safe from any thread, takes absolute paths and fails with
     `WorkspaceError`. Inside a tool, a request ends when the call is cancelled.
     """
+
+    machine = Machine()
+    lasting = True  # whether the project's files are still there once it is closed
 
     def __init__(self, launch: Launch) -> None:
         self.launch = launch
@@ -42,6 +46,11 @@ class Workspace:
         """Whether requests run in a sandbox. The first look may probe the system."""
         return False
 
+    @property
+    def search_path(self) -> str:
+        """The PATH of a new shell."""
+        return self.launch.env.get("PATH", "")
+
     @cached_property
     def shell_name(self) -> str:
         return str(self.request("paths.describe")["shell"])
@@ -61,9 +70,12 @@ class Workspace:
     def start(self) -> Connection:
         with self._starting:
             if not (self._connection and self._connection.alive):
-                self._connection = Connection(self.launch)
+                self._connection = self._connect()
                 weakref.finalize(self, self._connection.hang_up)
             return self._connection
+
+    def _connect(self) -> Connection:
+        return Connection(self.launch)
 
     def request(
         self, op: str, /, on_progress: Callable[[Json], None] | None = None, **body: Any

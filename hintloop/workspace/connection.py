@@ -45,9 +45,17 @@ class Connection:
         self._inboxes: dict[int, SimpleQueue[Json]] = {}
         self._writing = threading.Lock()
         self._ending: Json | None = None
+        self._greet()
         self._reader = threading.Thread(target=self._read, name="hintloop-worker", daemon=True)
         self._reader.start()
         _live.add(self)
+
+    def _greet(self) -> None:
+        """What must pass between the two ends before the first request."""
+
+    def _last_words(self) -> str:
+        with cast(IO[bytes], self.process.stderr) as errors:
+            return one_line(errors.read(2000).decode("utf-8", "replace"), 500)
 
     @property
     def alive(self) -> bool:
@@ -94,16 +102,14 @@ class Connection:
                 rest = rest[self._input.write(rest) :]
 
     def _read(self) -> None:
-        output, errors = cast(IO[bytes], self.process.stdout), cast(IO[bytes], self.process.stderr)
-        with output, errors:
+        with cast(IO[bytes], self.process.stdout) as output:
             with suppress(EOFError, ValueError, OSError):
                 while True:
                     message = frames.read(output)
                     if inbox := self._inboxes.get(message.get("id", -1)):
                         inbox.put(message)
             self._end_process()
-            said = one_line(errors.read(2000).decode("utf-8", "replace"), 500)
-        problem = f"{LOST} {said}"
+        problem = f"{LOST} {self._last_words()}"
         self._ending = {"error": problem.strip(), "code": "lost"}
         for inbox in list(self._inboxes.values()):
             inbox.put(self._ending)

@@ -1,6 +1,7 @@
 """How a worker is started. Kinds of workspace differ only in this."""
 
 import os
+import re
 import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -8,6 +9,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from hintloop.config.services import KEY_VARIABLES
+from hintloop.errors import ConfigError
 
 # The worker is imported as a top-level package. Its folder then leaves the path again, since
 # the modules beside it must not shadow any others.
@@ -36,3 +38,14 @@ def local(env: Mapping[str, str] | None = None) -> Launch:
     return Launch(
         [sys.executable, "-I", "-S", "-c", _BOOT, here, *folders], {**inherited, **(env or {})}
     )
+
+
+def checked_variables(argument: str, given: Mapping[str, str] | None) -> dict[str, str]:
+    if not isinstance(given or {}, Mapping):
+        raise ConfigError(f"{argument} must map the names of variables to their values.")
+    for name, value in (given or {}).items():
+        if not isinstance(name, str) or not re.fullmatch(r"[^=\0\s]+", name):
+            raise ConfigError(f"A name in {argument} cannot be the name of a variable.")
+        if not isinstance(value, str) or "\0" in value:
+            raise ConfigError(f"{name} in {argument} must be text, with no NUL character.")
+    return dict(given or {})

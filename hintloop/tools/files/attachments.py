@@ -24,7 +24,8 @@ def attach(state: SystemState, paths: Sequence[str | os.PathLike[str]]) -> list[
     for given in paths:
         if not isinstance(given, str | os.PathLike):
             raise ConfigError(f"An attachment is a path, not {type(given).__name__}.")
-        reader = Reader(state, state.workspace, str(Path(state.root, os.path.expanduser(given))))
+        path = Path(state.root, state.workspace.machine.expand_user(os.fspath(given)))
+        reader = Reader(state, state.workspace, str(path))
         try:
             result = reader.read()
         except ToolError as error:

@@ -8,7 +8,7 @@ from hintloop.config.paths import home
 from hintloop.workspace.patterns import within
 from hintloop.workspace.sandbox import repository
 
-_CREDENTIALS = (
+CREDENTIALS = (
     *(".ssh", ".gnupg", ".aws", ".azure", ".kube", ".docker", ".oci", ".password-store"),
     *(".netrc", ".git-credentials", ".pypirc", ".npmrc", ".pgpass", ".vault-token"),
     *(".config/gh", ".config/glab-cli", ".config/gcloud", ".config/git/credentials"),
@@ -19,7 +19,8 @@ _CREDENTIALS = (
     *(".mozilla", ".config/google-chrome", ".config/chromium"),
     *("Library/Keychains", "Library/Cookies", "Library/Application Support/Google/Chrome"),
 )
-_STARTUP_FILES = (
+SYSTEM_SECRETS = ("/etc/shadow", "/etc/gshadow")
+STARTUP_FILES = (
     *(".bashrc", ".bash_profile", ".profile", ".zshrc", ".zshenv", ".zprofile"),
     *(".config/fish", ".gitconfig", ".config/git"),
 )
@@ -32,14 +33,14 @@ def private_paths() -> tuple[str, ...]:
 
 @lru_cache(maxsize=8)
 def _private_paths(user: str, store: str) -> tuple[str, ...]:
-    paths = [store, "/etc/shadow", "/etc/gshadow", *(os.path.join(user, n) for n in _CREDENTIALS)]
+    paths = [store, *SYSTEM_SECRETS, *(os.path.join(user, n) for n in CREDENTIALS)]
     return tuple(map(os.path.realpath, paths))
 
 
 @lru_cache(maxsize=8)
 def _startup_files(user: str) -> tuple[str, ...]:
     # Their targets too, since a project can be the dotfiles that they link to.
-    paths = [os.path.join(os.path.realpath(user), name) for name in _STARTUP_FILES]
+    paths = [os.path.join(os.path.realpath(user), name) for name in STARTUP_FILES]
     return tuple(dict.fromkeys([*paths, *map(os.path.realpath, paths)]))
 
 

@@ -1,0 +1,32 @@
+"""What the host must know about the machine that a workspace is on, to judge a path there."""
+
+import os
+import sys
+from collections.abc import Sequence
+
+
+class Machine:
+    """This one, for which no worker needs to start. A remote workspace has its own kind."""
+
+    folds_case = sys.platform in ("darwin", "win32")  # where .ENV opens .env
+
+    def expand_user(self, path: str) -> str:
+        return os.path.expanduser(path)
+
+    def real_path(self, path: str) -> str:
+        return os.path.realpath(path)
+
+    def is_folder(self, path: str) -> bool:
+        return os.path.isdir(path)
+
+    def private_paths(self) -> Sequence[str]:
+        """Those that hold credentials."""
+        from hintloop.workspace.sandbox import sensitive
+
+        return sensitive.private_paths()
+
+    def guarded_paths(self, folders: Sequence[str]) -> Sequence[str]:
+        """Those that other programs will later obey."""
+        from hintloop.workspace.sandbox import sensitive
+
+        return sensitive.guarded_paths(folders)

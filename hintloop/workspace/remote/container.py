@@ -1,0 +1,122 @@
+"""A container that hintloop starts from an image, and removes."""
+
+import csv
+import io
+import os
+import subprocess
+import weakref
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+from hintloop.errors import WorkspaceError
+from hintloop.workspace.patterns import within
+from hintloop.workspace.remote.address import Address
+from hintloop.workspace.remote.bundle import READY
+from hintloop.workspace.remote.link import Link
+from hintloop.workspace.remote.routes import ANSWER_SECONDS, DOWNLOAD_SECONDS, Route, on_host
+from hintloop.workspace.sandbox import sensitive
+
+LABEL = "hintloop.workspace"
+# It ends with its input, so the container goes even if the host is killed. Workers come and go
+# beside it, so what was installed outlasts a lost connection.
+_KEEPER = f"echo {READY.decode().strip()}; read line"
+
+
+class NewContainer(Route):
+    def __init__(self, address: Address, folder: Path) -> None:
+        super().__init__(address, folder)
+        self.path, self.name = address.path or str(folder), ""
+        self._engine = address.scheme
+        self._keeper: Link | None = None
+        self._remove: Callable[[], object] = lambda: None
+
+    def command(self, argv: list[str]) -> list[str]:
+        return [self._engine, "exec", "-i", self.name, *argv]
+
+    def connect(self) -> Link:
+        if not (self._keeper and self._keeper.alive):
+            self._start()
+        return super().connect()
+
+    def _start(self) -> None:
+        if replacing := self._keeper is not None:
+            self._remove()
+        else:
+            self._refuse_a_container_name()
+        self.name = f"hintloop-{os.urandom(6).hex()}"
+        command = [self._engine, "run", "--rm", "-i", f"--name={self.name}", f"--label={LABEL}"]
+        command += [*self.flag("network"), *(self.flag("user") or self._owner()), *self._mounts()]
+        launch = on_host([*command, "--entrypoint=sh", self.address.name, "-c", _KEEPER])
+        self._remove = weakref.finalize(self, _remove, self._engine, self.name, os.getpid())
+        self._keeper = Link(launch, b"", DOWNLOAD_SECONDS)
+        if replacing:
+            lost = "outside the project " if self.address.mounts_project else ""
+            self.notes.append(f"The container was replaced, so all changes {lost}are gone.")
+
+    def _refuse_a_container_name(self) -> None:
+        """The engine would look for an image of that name in a registry, and run it."""
+        engine, name = self._engine, self.address.name
+        if set(name) & set(":/@") or _ask(engine, "image", "inspect", "--format={{.Id}}", name):
+            return
+        if _ask(engine, "container", "inspect", "--format={{.Id}}", name):
+            raise WorkspaceError(
+                f"{name} is a container. Use {engine}+exec://{name}/PATH to work in it, or "
+                f"{engine}://{name}:latest for the image.",
+                "launch",
+            )
+
+    def _owner(self) -> list[str]:
+        """Who to be inside, so that new files in the project belong to the user outside."""
+        if not self.address.mounts_project:
+            return []
+        if self._engine == "podman" or not os.getuid():
+            return ["--user=0:0"]
+        if "rootless" in _ask("docker", "info", "--format={{.SecurityOptions}}"):
+            return ["--user=0:0"]
+        return [f"--user={os.getuid()}:{os.getgid()}", "--env=HOME=/tmp"]
+
+    def _mounts(self) -> list[str]:
+        if not self.address.mounts_project:
+            return []
+        # The host's own programs obey these, such as git's hooks, so they stay as they are.
+        guarded = map(os.path.realpath, sensitive.guarded_paths([self.path]))
+        kept = {path for path in guarded if within(path, [self.path]) and os.path.exists(path)}
+        return [
+            "--security-opt=label=disable",  # or SELinux would need the user's files relabelled
+            _mount(self.path),
+            *(_mount(path, "readonly") for path in sorted(kept - {self.path})),
+        ]
+
+    def close(self) -> None:
+        if self._keeper:
+            self._keeper.close()
+            self._keeper = None
+        self._remove()
+
+
+def _mount(path: str, *more: str) -> str:
+    fields = io.StringIO()  # engines read this as CSV, and a path may hold a comma
+    csv.writer(fields).writerow(["type=bind", f"source={path}", f"target={path}", *more])
+    return f"--mount={fields.getvalue().removesuffix(csv.excel.lineterminator)}"
+
+
+def _ask(*command: str) -> str:
+    """What the engine prints, which is nothing if it fails."""
+    with suppress(OSError, subprocess.SubprocessError):
+        return subprocess.run(
+            command,
+            env=on_host(command).env,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            timeout=ANSWER_SECONDS,
+            check=True,
+            text=True,
+        ).stdout
+    return ""
+
+
+def _remove(engine: str, name: str, owner: int) -> None:
+    if os.getpid() == owner:  # a forked child that exits must leave its parent's container
+        with suppress(WorkspaceError):
+            _ask(engine, "rm", "--force", *["--time=0"] * (engine == "podman"), name)

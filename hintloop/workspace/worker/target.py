@@ -1,0 +1,43 @@
+"""What a host on another machine cannot find out, or set, for itself."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import sys
+import tempfile
+from functools import cache
+
+from .call import Call, at_exit
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+
+def prepare(call: Call, variables: dict[str, str]) -> dict[str, Any]:
+    """Sets variables for commands, before the first one. As arguments, `ps` would show them."""
+    scratch = _scratch()
+    os.environ.update(variables)
+    return {
+        "scratch": scratch,
+        "home": os.path.expanduser("~"),
+        "search_path": os.environ.get("PATH", ""),
+        "platform": sys.platform,
+    }
+
+
+def locate(call: Call, path: str) -> dict[str, Any]:
+    expanded = os.path.expanduser(path)
+    return {
+        "expanded": expanded,
+        "real": os.path.realpath(expanded),
+        "folder": os.path.isdir(expanded),
+    }
+
+
+@cache
+def _scratch() -> str:
+    folder = os.path.realpath(tempfile.mkdtemp(prefix="hintloop-"))
+    at_exit.append(lambda: shutil.rmtree(folder, ignore_errors=True))
+    return folder
