@@ -78,6 +78,8 @@ class Requester:
             with suppress(WorkspaceError):  # they stay waiting, for the next turn
                 state.subfolders.deliver(state, await in_thread(state.subfolders.arrivals, state))
         await self._context.announce_notices()
+        if not state.sends_hints:
+            return
         if session.last_role == "hint":  # its request got no reply, and goes again as it was
             await emit(SystemHint(text_of(session.conversation.messages[-1]["content"])))
             return
