@@ -131,13 +131,13 @@ class CodingAgent:
         prompt: str | None = None,
         max_iterations: int | None = None,
         *,
-        attachments: Sequence[str | os.PathLike[str]] = (),
+        attachments: Sequence[str | os.PathLike[str] | bytes] = (),
         output_schema: Any = None,
     ) -> Run:
         """The events of the work on `prompt`. With no prompt, carries on where it stopped."""
         if prompt is not None:
             _check_text(prompt, "prompt")
-        if isinstance(attachments, str | os.PathLike) or (attachments and prompt is None):
+        if isinstance(attachments, str | bytes | os.PathLike) or (attachments and prompt is None):
             raise ConfigError("attachments must be a list of paths, and go with a prompt.")
         limit = self._max_iterations if max_iterations is None else max_iterations
         if not isinstance(limit, int) or limit < 1:

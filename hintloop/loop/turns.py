@@ -33,7 +33,7 @@ _CUT_SHORT = "The reply reached the output limit. Ask the model to go on, or rai
 @dataclass(frozen=True)
 class Prompt:
     text: str | None  # None carries on where the last run stopped
-    attachments: Sequence[str | os.PathLike[str]] = ()
+    attachments: Sequence[str | os.PathLike[str] | bytes] = ()
     form: OutputForm | None = None
 
 

@@ -121,7 +121,8 @@ def test_attachments_are_shown_as_read_shows_them(state, project, edit):
         (["a.txt", "lost.md"], "lost.md does not exist"),
         (["."], "is a folder"),
         ("a.txt", "a list of paths"),
-        ([b"bytes"], "not bytes"),
+        ([b"bytes"], "not an image"),
+        ([3], "not int"),
         (["a.txt"] * 21, "20 attachments"),
     ]:
         with pytest.raises(ConfigError, match=said):

@@ -8,12 +8,13 @@ from hintloop.errors import ConfigError, ToolError
 from hintloop.messages import Block, text_block
 from hintloop.system_state import SystemState
 from hintloop.text import defuse_tags
+from hintloop.tools.files.images import prepare
 from hintloop.tools.files.reading import Reader
 
 MAX_ATTACHMENTS = 20
 
 
-def attach(state: SystemState, paths: Sequence[str | os.PathLike[str]]) -> list[Block]:
+def attach(state: SystemState, paths: Sequence[str | os.PathLike[str] | bytes]) -> list[Block]:
     """Each file as Read would show it. Blocks. Relative paths start at the project's root."""
     if isinstance(paths, str | bytes | os.PathLike):
         raise ConfigError(f"attachments is a list of paths, such as [{os.fspath(paths)!r}].")
@@ -22,6 +23,9 @@ def attach(state: SystemState, paths: Sequence[str | os.PathLike[str]]) -> list[
     blocks: list[Block] = []
     seen: dict[str, str] = {}
     for given in paths:
+        if isinstance(given, bytes):
+            blocks.append(_pasted(given))
+            continue
         if not isinstance(given, str | os.PathLike):
             raise ConfigError(f"An attachment is a path, not {type(given).__name__}.")
         path = Path(state.root, state.workspace.machine.expand_user(os.fspath(given)))
@@ -35,3 +39,10 @@ def attach(state: SystemState, paths: Sequence[str | os.PathLike[str]]) -> list[
         seen |= reader.seen
     state.files_read.update(seen)  # only now, since after a failure the model sees none of them
     return blocks
+
+
+def _pasted(image: bytes) -> Block:
+    try:
+        return prepare(image, "An attachment given as bytes").block
+    except ToolError as error:
+        raise ConfigError(str(error)) from None
