@@ -71,6 +71,8 @@ def add_agent_flags(parser: ArgumentParser) -> None:
     project("--sandbox", choices=("auto", "on", "off"), help="default: auto")
     project("--add-dir", metavar="DIR", action="append", help="make it part of the project")
     project("--mcp-config", metavar="FILE", action="append", help="MCP servers to use")
+    project("--code-search", action="store_true", help="add the CodeSearch tool")
+    project("--search-model", metavar="MODEL", help="for it: a hub name, a folder or ollama:NAME")
     project("--trust", action="store_true", help="use this project's own settings and tools")
 
     earlier = parser.add_argument_group("conversations").add_mutually_exclusive_group().add_argument
@@ -102,6 +104,7 @@ def agent_options(args: Namespace) -> dict[str, Any]:
         "deny": args.deny,
         "sandbox": args.sandbox,
         "extra_directories": args.add_dir and [os.path.abspath(d) for d in args.add_dir],
+        "tools": optional_tools(args) or None,
         "mcp_servers": args.mcp_config,
         "trust_project": args.trust or None,
         "telemetry": _collector() if args.otel else None,
@@ -110,6 +113,14 @@ def agent_options(args: Namespace) -> dict[str, Any]:
         "resume": _latest(args.project_dir or ".", args.workspace) if args.latest else args.resume,
     }
     return {name: value for name, value in options.items() if value is not None}
+
+
+def optional_tools(args: Namespace) -> list[Any]:
+    if not args.code_search and args.search_model is None:
+        return []
+    from hintloop.tools.optional.code_search import from_flags
+
+    return [from_flags(args.search_model)]
 
 
 def _collector() -> object:

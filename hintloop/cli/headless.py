@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from hintloop import CodingAgent, ConfigError, Run, ToolRegistry
-from hintloop.cli.arguments import agent_options
+from hintloop.cli.arguments import agent_options, optional_tools
 from hintloop.cli.output import ExitCode, exit_code, warn, write
 from hintloop.cli.startup import without_collection
 from hintloop.cli.stdin import read_prompt
@@ -91,7 +91,7 @@ def cancel_on_signals(run: Run) -> Iterator[None]:
 
 
 def list_tools(args: Namespace) -> int:
-    schemas = ToolRegistry().get_schemas()
+    schemas = [*ToolRegistry().get_schemas(), *(tool.schema for tool in optional_tools(args))]
     if args.output_format == "json":
         write(json.dumps({"tools": schemas}))
         return ExitCode.DONE

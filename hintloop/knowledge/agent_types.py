@@ -12,7 +12,7 @@ class AgentType:
     description: str = ""
 
 
-_READING = ("Read", "Grep", "Glob", "LS", "Bash", "WebFetch", "WebSearch")
+_READING = ("Read", "Grep", "Glob", "LS", "CodeSearch", "Bash", "WebFetch", "WebSearch")
 
 BUILT_IN = (
     AgentType("general", "Do the job from start to finish."),

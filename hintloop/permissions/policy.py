@@ -130,7 +130,7 @@ class Policy:
                 return _ALLOW
             return Verdict("ask", rules=(_path_rule("Edit", path, state),), summary=summary)
         reason = "It may hold credentials." if private else "The path is outside the project."
-        whole = tool in ("Grep", "Glob", "LS")
+        whole = tool in ("Grep", "Glob", "LS", "CodeSearch")
         rule = _path_rule("Edit" if editing else "Read", path, state, exact=whole)
         return Verdict("ask", reason, () if private else (rule,), summary, unconfined=True)
 

@@ -19,7 +19,7 @@ NETWORK = "Sandbox(network)"
 
 _FORM = re.compile(r"([\w*.-]+)(?:\((.*)\))?", re.DOTALL)
 _KINDS = {
-    **dict.fromkeys(("Read", "Grep", "Glob", "LS"), "read"),
+    **dict.fromkeys(("Read", "Grep", "Glob", "LS", "CodeSearch"), "read"),
     **dict.fromkeys(("Edit", "Write", "MultiEdit", "NotebookEdit"), "edit"),
     "Bash": "command",
     "WebFetch": "fetch",
