@@ -20,6 +20,7 @@ _NOBODY = (
     "This run is unattended, so nothing that needs approval can run. "
     "Go on without it, or finish by saying what the user should allow."
 )
+_NOBODY_TO_AGREE = "This run is unattended. Finish with the whole plan, for the user to read later."
 
 
 def main(args: Namespace) -> int:
@@ -33,7 +34,8 @@ def main(args: Namespace) -> int:
                 if args.output_format == "jsonl":
                     write(json.dumps(event.to_dict()))
                 if isinstance(event, ApprovalRequest):
-                    agent.respond(event.id, allow=False, reason=_NOBODY)
+                    reason = _NOBODY_TO_AGREE if event.tool == "ExitPlanMode" else _NOBODY
+                    agent.respond(event.id, allow=False, reason=reason)
                     denied.append(
                         {"tool": event.tool, "summary": event.summary, "rules": event.rules}
                     )
@@ -64,6 +66,8 @@ def _read_schema(path: str) -> object:
 def report(event: Event) -> None:
     """What a person should know, on stderr."""
     match event:
+        case ApprovalRequest(tool="ExitPlanMode"):
+            warn("Nothing was changed. To carry the plan out, use --continue in another mode.")
         case ApprovalRequest(summary=summary, rules=rules):
             allow = " ".join(f"--allow {shlex.quote(rule)}" for rule in rules)
             flags = " or ".join(filter(None, (allow, "--permission-mode bypass")))
