@@ -3,12 +3,13 @@ import json
 import subprocess
 import sys
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal
 
 import pytest
 from support import ROOT, results, sent
 
-from hintloop import BaseTool, ConfigError, ToolError, ToolRegistry, tool
+from hintloop import BaseTool, ConfigError, ToolError, ToolRegistry, ToolResult, tool
 from hintloop.testing import Call
 from hintloop.tool_registry import module_name
 from hintloop.tools.validation import checked_schema
@@ -193,3 +194,39 @@ def test_odd_results_are_made_safe(make_agent, server):
     (result,) = results(list(make_agent(tools=[odd]).run("Go")))
     assert json.dumps(result, allow_nan=False, ensure_ascii=False).encode()
     assert "characters left out" in sent(server) and len(sent(server)) < 110_000
+
+
+@pytest.mark.parametrize(
+    ("fields", "cause"),
+    [
+        ({"images": [{"type": "image", "media_type": "image/png", "data": b"GIF"}]}, "base64"),
+        ({"data": "text in place of a dict"}, "dict"),
+    ],
+)
+def test_a_result_that_cannot_be_sent_fails_only_its_call(make_agent, server, fields, cause):
+    server.add(Call("odd"), "Ok.")
+    agent = make_agent(tools=[tool(name="odd")(lambda: ToolResult(True, **fields))])
+    events = list(agent.run("Go"))
+    assert events[-1].type == "done" and cause in results(events)[0]["error"]
+
+
+def test_a_method_and_a_partial_function_are_tools(state):
+    class Shop:
+        stock = 3
+
+        @tool(read_only=True)
+        def count(self, extra: int) -> int:
+            return self.stock + extra
+
+    def add(extra: int, base: int) -> int:
+        """Adds."""
+        return base + extra
+
+    registry = ToolRegistry([])
+    registry.register(Shop().count)
+    registry.register(partial(add, base=3))
+    for name in ("count", "add"):
+        running = registry.get_tool(name, state)
+        assert list(running.schema["input_schema"]["properties"]) == ["extra"]
+        assert running.execute({"extra": 1}).data == {"result": 4}
+    assert running.schema["description"] == "Adds."

@@ -2,7 +2,8 @@
 
 import inspect
 from collections.abc import Callable
-from functools import update_wrapper
+from functools import partial, update_wrapper
+from types import MethodType
 from typing import Any, Generic, ParamSpec, TypeVar, get_type_hints, overload
 
 from hintloop.errors import ConfigError, ToolError
@@ -26,11 +27,13 @@ class FunctionTool(Generic[P, R]):
     ) -> None:
         from docstring_parser import parse
 
-        update_wrapper(self, function)
+        # A partial function has no name, docstring or types of its own.
+        self._source = function.func if isinstance(function, partial) else function
+        update_wrapper(self, self._source, updated=())
         self.function = function
-        self.name = name or str(getattr(function, "__name__", ""))
+        self.name = name or str(getattr(self._source, "__name__", ""))
         self.read_only = read_only
-        doc = parse(inspect.getdoc(function) or "")
+        doc = parse(inspect.getdoc(self._source) or "")
         self._context: list[str] = []
         self._inputs, inputs = self._model({p.arg_name: p.description for p in doc.params})
         description = description or (doc.description or "").strip() or self.name
@@ -41,13 +44,23 @@ class FunctionTool(Generic[P, R]):
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         return self.function(*args, **kwargs)
 
+    def __get__(self, instance: object, owner: type | None = None) -> "FunctionTool[..., R]":
+        """On a method, `self` is bound and is not an input."""
+        if instance is None:
+            return self
+        method = MethodType(self.function, instance)
+        return FunctionTool(method, self.name, self.schema["description"], self.read_only)
+
     def _model(self, described: dict[str, str | None]) -> tuple[Any, Json]:
         from pydantic import ConfigDict, Field, PydanticUserError, create_model
 
         fields: Json = {}
         try:
-            hints = get_type_hints(self.function, include_extras=True)
+            hints = get_type_hints(self._source, include_extras=True)
+            fixed = self.function.keywords if isinstance(self.function, partial) else {}
             for name, parameter in inspect.signature(self.function).parameters.items():
+                if name in fixed:  # the model must neither see nor change it
+                    continue
                 if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
                     raise ConfigError(f"{self.name} must take named parameters, not {parameter}.")
                 if hints.get(name) is BaseTool:
@@ -60,7 +73,7 @@ class FunctionTool(Generic[P, R]):
                 fields[f"p{len(fields)}"] = (hints.get(name, Any), field)
             model = create_model(self.name, __config__=ConfigDict(extra="forbid"), **fields)
             inputs = model.model_json_schema()
-        except (NameError, PydanticUserError) as error:
+        except (NameError, TypeError, PydanticUserError) as error:
             cause = str(error).splitlines()[0]
             raise ConfigError(f"The types of {self.name} give no schema: {cause}") from None
         for part in (inputs, *inputs["properties"].values()):

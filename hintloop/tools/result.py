@@ -1,7 +1,7 @@
 """What a tool call gives: data for programs, and text for the model."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -16,6 +16,13 @@ class ToolResult:
     text: str | None = None  # what the model reads in place of `data`
     images: Sequence[ImageBlock] = ()
 
+    def __post_init__(self) -> None:
+        # Checked here, so that a tool's mistake fails its call and not the run.
+        if not isinstance(self.data, Mapping) or not isinstance(self.text, str | None):
+            raise TypeError("A ToolResult's data must be a dict, and its text a string.")
+        if not all(map(_is_image, self.images)):
+            raise TypeError('An image needs data as base64 text, a media_type and "type": "image".')
+
     @classmethod
     def failure(cls, error: str) -> "ToolResult":
         return cls(False, {}, error)
@@ -28,6 +35,13 @@ class ToolResult:
         if not self.success:
             return f"Error: {self.error}\n{text}".rstrip()
         return text if text.strip() else "(no output)"
+
+
+def _is_image(block: object) -> bool:
+    match block:
+        case {"type": "image", "media_type": str(), "data": str()}:
+            return True
+    return False
 
 
 def _plain(data: Json) -> str:
