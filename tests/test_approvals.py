@@ -3,7 +3,7 @@ import threading
 import pytest
 from support import of_type, results, sent
 
-from hintloop import Answer, ConfigError
+from hintloop import Answer, BaseTool, ConfigError, tool
 from hintloop.messages import unanswered_calls
 from hintloop.testing import Call
 
@@ -134,3 +134,56 @@ def test_agreeing_to_a_plan_returns_to_the_earlier_mode(make_asker, server, proj
     assert "1. Write a.txt" in of_type(events, "approval_request")[0].summary
     assert agent.system_state.permission_mode == mode
     assert (project / "a.txt").exists() == agree
+
+
+def test_an_approved_call_that_was_left_running_never_runs_again(make_asker, server):
+    starts, release = [], threading.Event()
+
+    @tool
+    def deploy(running: BaseTool) -> None:
+        starts.append(running.progress("begun"))
+        release.wait()
+
+    server.add(Call("deploy"), "Ok.")
+    agent = make_asker(wait_for_approval=True, tools=[deploy])
+    with agent.run("Go") as run:
+        agent.respond(until_asked(run).id, allow=True)
+        next(event for event in run if event.type == "tool_output_delta")
+    assert unanswered_calls(agent.messages) == []
+    release.set()
+    assert of_type(list(agent.run()), "approval_request") == []
+    assert len(starts) == 1 and "outcome is unknown" in sent(server)
+
+
+def test_a_prompt_that_is_refused_leaves_the_approval_waiting(reopened):
+    pending = reopened.pending_approvals
+    assert reopened.run("Look", attachments=["missing.png"]).wait().status == "error"
+    assert reopened.pending_approvals == pending
+
+
+def test_compacting_keeps_a_waiting_call_whole(make_asker, server, project):
+    content, server.allow_resets = "a long line\n" * 2000, True
+    server.add("word " * 2000, Call("Write", {"file_path": "a.txt", "content": content}))
+    agent = make_asker(wait_for_approval=True, context_window=12_000, builtin_tools=["Write"])
+    agent.run("Talk").wait()
+    with agent.run("Write") as run:
+        request = until_asked(run)
+    server.add("Notes.", "Notes.", "Ok.")
+    assert agent.compact()
+    assert agent.respond(request.id, allow=True)
+    assert agent.run().wait().status == "completed"
+    assert (project / "a.txt").read_text() == content
+
+
+@pytest.mark.parametrize("way", ["resume", "messages"])
+def test_steering_waits_with_the_approval(make_asker, server, way):
+    server.add(WRITE, "Ok.")
+    with make_asker(wait_for_approval=True) as first, first.run("Go") as run:
+        request = until_asked(run)
+        first.steer("Use tabs")
+    source = {"resume": first.conversation_id, "messages": first.messages}
+    with make_asker(**{way: source[way]}) as second:
+        second.respond(request.id, allow=True)
+        second.run().wait()
+    assert sent(server).count("Use tabs") == 1
+    assert make_asker(resume=second.conversation_id).run().wait().error_kind == "config"

@@ -3,7 +3,7 @@ import threading
 import pytest
 from support import of_type, results, sent
 
-from hintloop import tool
+from hintloop import BaseTool, tool
 from hintloop.messages import unanswered_calls
 from hintloop.testing import Call, Fail, Stall
 
@@ -110,3 +110,29 @@ def test_readers_run_together_and_writers_in_order(make_agent, server):
     server.add([first, Call("read"), Call("read"), last], "Done.")
     make_agent(tools=[read, write]).run("Go").wait()
     assert order == ["first", "read", "read", "last"]
+
+
+def test_a_cancelled_sub_agents_calls_end_before_its_task_does(make_agent, server):
+    release = threading.Event()
+
+    @tool
+    def block(running: BaseTool) -> None:
+        running.progress("begun")
+        release.wait()
+
+    server.add(task(), Call("block"))
+    agent, events = make_agent(tools=[block], hooks={"after_tool": lambda *_: None}), []
+    for event in agent.run("Go"):
+        events.append(event)
+        if event.type == "tool_output_delta":
+            agent.cancel()
+    release.set()
+    assert [e.tool for e in of_type(events, "tool_execution_complete")] == ["block", "Task"]
+
+
+def test_a_summary_names_what_a_sub_agent_changed(agent, server):
+    server.allow_resets = True
+    server.add(task(), WRITE, "word " * 500, "Done.", "Notes.")
+    agent.run("Go").wait()
+    agent.compact()
+    assert "Files changed: a.txt" in str(agent.messages[1])

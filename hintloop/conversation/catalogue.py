@@ -9,7 +9,7 @@ from hintloop.checkpoints import forget_runs
 from hintloop.config.projects import project_name
 from hintloop.conversation.journal import check_version
 from hintloop.conversation.markdown import to_markdown
-from hintloop.conversation.store import FileStore, Store
+from hintloop.conversation.store import Store, or_default
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ def list_conversations(
             str(header.get("root", "")),
             datetime.fromtimestamp(updated, UTC),
         )
-        for header, updated in (store or FileStore()).list()
+        for header, updated in or_default(store).list()
         if not root or header.get("root") == root
     ]
     return sorted(found, key=lambda info: (info.updated, info.id), reverse=True)
@@ -46,15 +46,15 @@ def list_conversations(
 
 def export_conversation(conversation_id: str, *, store: Store | None = None) -> str:
     """The whole log as Markdown, with what compaction and undo took out of the history."""
-    records = [record or {} for record in (store or FileStore()).read(conversation_id)]
-    if records and isinstance(version := records[0].get("version"), int):
-        check_version(version, f"Conversation {conversation_id}")
+    records = [record or {} for record in or_default(store).read(conversation_id)]
+    if records and "version" in records[0]:
+        check_version(records[0]["version"], f"Conversation {conversation_id}")
     return to_markdown(records)
 
 
 def delete_conversation(conversation_id: str, *, store: Store | None = None) -> None:
     """Raises `ConversationError` if it is open or does not exist."""
-    store, root, runs = store or FileStore(), "", []
+    store, root, runs = or_default(store), "", []
     for record in filter(None, store.read(conversation_id)):
         if record.get("type") == "conversation":
             root = str(record.get("root"))

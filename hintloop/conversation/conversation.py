@@ -9,7 +9,7 @@ from hintloop.conversation.history import checked, mended, slimmed, unbound
 from hintloop.conversation.patches import merge
 from hintloop.conversation.size import content_tokens, history_tokens, prefix_tokens
 from hintloop.events import NO_USAGE, Usage
-from hintloop.messages import Json, Message, ToolSchema, calls_of
+from hintloop.messages import Json, Message, ToolSchema, calls_of, unanswered_calls
 
 FORMAT_VERSION = 1
 MAX_UNDO = 100
@@ -45,6 +45,7 @@ class Conversation:
         self.call_ids: set[str] = set()
         self.started: set[str] = set()  # calls that began and have no result
         self.approvals: dict[str, Json] = {}  # requests that wait, by call id
+        self.steering: list[str] = []  # kept until the calls that wait have their results
         self.undoable: deque[Mark] = deque(maxlen=MAX_UNDO)
         self.redoable: list[Mark] = []
 
@@ -67,6 +68,7 @@ class Conversation:
                 self.header = record
             case "state":
                 self.request = record.get("request", self.request)
+                self.steering = record.get("steering", self.steering)
                 self.tokens = int(record.get("tokens", self.tokens))
             case other:
                 raise ValueError(f"unknown record {other!r}")
@@ -79,12 +81,15 @@ class Conversation:
         if message["role"] == "tool":
             self.started.discard(message["call_id"])
             self.approvals.pop(message["call_id"], None)
-        elif message["role"] == "assistant":
+            return
+        self.redoable.clear()  # a redo would now throw this message away
+        if message["role"] == "assistant":
             self.call_ids.update(call["id"] for call in calls_of(message["content"]))
         elif "request" in record:
             first = message["content"][0]
             text = first["text"] if first["type"] == "text" else ""
             self.request = [text] if record["request"] == "new" else [*self.request, text]
+            self.steering = self.steering[1:]
 
     def _reset(self, record: Json) -> None:
         """The only way in which the next request can fail to extend the last."""
@@ -101,6 +106,8 @@ class Conversation:
             unbound(m, drop_images=record["reason"] == "image") for m in messages
         )
         self.call_ids = {call["id"] for m in self.messages for call in calls_of(m["content"])}
+        waiting = {call["id"] for call in unanswered_calls(self.messages)}
+        self.approvals = {key: asked for key, asked in self.approvals.items() if key in waiting}
         self.tokens = prefix_tokens(self.system, self.tools) + history_tokens(self.messages)
 
     def _travel(self, direction: str, run_id: str) -> list[Message]:

@@ -54,7 +54,7 @@ class Journal:
                     blobs[record["digest"]] = record["data"]
                     continue
                 elif "blobs" in record:
-                    _with_images(record, blobs)
+                    record = _with_images(record, blobs)
                 self.conversation.apply(record)
             except (ValueError, LookupError, TypeError, AttributeError):
                 self.damaged += 1
@@ -122,20 +122,22 @@ class Journal:
 
 
 def check_version(version: Any, subject: str) -> None:
-    if version > FORMAT_VERSION:
+    if version not in range(FORMAT_VERSION + 1):
         raise ConversationError(
             f"{subject} has format version {version}, and this hintloop reads up to version "
             f"{FORMAT_VERSION}. Upgrade hintloop to open it."
         )
 
 
-def _with_images(record: Json, blobs: dict[str, str]) -> None:
-    content = record["message"]["content"]
+def _with_images(record: Json, blobs: dict[str, str]) -> Json:
+    """A copy, since a store may hand out the very records that it keeps."""
+    content = list(record["message"]["content"])
     for index, block in enumerate(content):
         if block["type"] == "image":
             lost = {"type": "text", "text": "[An image was here, and is lost.]"}
             data = blobs.get(block["data"])
             content[index] = {**block, "data": data} if data else lost
+    return {**record, "message": {**record["message"], "content": content}}
 
 
 @contextmanager

@@ -1,7 +1,7 @@
 """A conversation as one list of JSON, for embedders who store it themselves."""
 
-from collections.abc import Iterator, Sequence
-from copy import deepcopy
+import json
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from hintloop.conversation.conversation import FORMAT_VERSION, Conversation
@@ -9,7 +9,8 @@ from hintloop.conversation.history import checked, mended
 from hintloop.conversation.journal import check_version
 from hintloop.errors import ConfigError
 from hintloop.events import Usage
-from hintloop.messages import Json, text_block, text_of
+from hintloop.messages import Json, Message, text_block, text_of
+from hintloop.text import to_json
 
 _CARRIED = (
     "content",
@@ -21,6 +22,7 @@ _CARRIED = (
     "tokens",
     "started",
     "approvals",
+    "steering",
 )
 
 
@@ -42,8 +44,11 @@ def export(conversation: Conversation) -> list[Json]:
         "tokens": conversation.tokens,
         "started": sorted(conversation.started),
         "approvals": list(conversation.approvals.values()),
+        "steering": conversation.steering,
     }
-    return deepcopy([system, *map(dict, conversation.messages)])
+    # Unlike deepcopy, this cannot meet a dict that an open run is changing.
+    copy: list[Json] = json.loads(json.dumps([system, *conversation.messages]))
+    return copy
 
 
 def workspace_of(stored: Any) -> str | None:
@@ -65,11 +70,11 @@ def counts(usage: Usage) -> Json:
     return {name: value for name, value in usage.items() if name not in ("type", "parent_call_id")}
 
 
-def to_records(stored: Sequence[Any]) -> Iterator[Json]:
+def to_records(stored: Sequence[Any], hide: Callable[[str], str]) -> Iterator[Json]:
     """The records that rebuild an export, or a plain list of user and assistant messages."""
     if not isinstance(stored, list | tuple):
         raise ConfigError("messages must be a list, such as an earlier agent.messages.")
-    items, system = deepcopy(list(stored)), {}
+    items, system = to_json(stored), {}
     if items and isinstance(items[0], dict) and "version" in items[0]:
         system = items.pop(0)
         check_version(system["version"], "This list of messages")
@@ -81,14 +86,26 @@ def to_records(stored: Sequence[Any]) -> Iterator[Json]:
             raise ConfigError(f"messages[{index}] cannot be used: {error}.") from None
     if missing := [name for name in _CARRIED if system and name not in system]:
         raise ConfigError(f"messages[0] lacks {missing[0]}. Store the list as it was given.")
-    if system:
-        prefix = {"system": text_of(system["content"]), "tools": system["tools"]}
-        yield {"type": "reset", "reason": "start", "model": system["model"], **prefix}
-    yield from ({"type": "message", "message": message} for message in messages)
-    if system:
-        yield {"type": "usage", "usage": system["usage"], "state": system["state"]}
-        yield {"type": "state", "request": system["request"], "tokens": system["tokens"]}
-        yield from ({"type": "started", "call_id": call_id} for call_id in system["started"])
-        yield from ({"type": "approval", "request": request} for request in system["approvals"])
+    yield from _exported(system, messages) if system else _plain(messages, hide)
     if mended(messages) != messages:
         yield {"type": "reset", "reason": "repair"}
+
+
+def _exported(system: Json, messages: list[Message]) -> Iterator[Json]:
+    prefix = {"system": text_of(system["content"]), "tools": system["tools"]}
+    yield {"type": "reset", "reason": "start", "model": system["model"], **prefix}
+    yield from ({"type": "message", "message": message} for message in messages)
+    yield {"type": "usage", "usage": system["usage"], "state": system["state"]}
+    yield {"type": "state", **{name: system[name] for name in ("request", "tokens", "steering")}}
+    yield from ({"type": "started", "call_id": call_id} for call_id in system["started"])
+    yield from ({"type": "approval", "request": request} for request in system["approvals"])
+
+
+def _plain(messages: list[Message], hide: Callable[[str], str]) -> Iterator[Json]:
+    for message in messages:
+        content = [
+            {k: to_json(v, hide) if k in ("text", "input") else v for k, v in block.items()}
+            for block in message["content"]
+        ]
+        prompt = {"request": "new"} if message["role"] == "user" and content else {}
+        yield {"type": "message", "message": {**message, "content": content}, **prompt}

@@ -64,12 +64,15 @@ class FileStore:
         path = self._existing(conversation_id)
         with _explained("read", path), path.open("rb") as file:
             for line in file:
-                record = _parse(line)
-                if record or (line.strip() and line.endswith(b"\n")):  # else torn, or blank
+                # No record holds a carriage return, so a line with one inside is not just torn.
+                torn = not line.endswith(b"\n") and b"\r" not in line.strip()
+                if (record := _parse(line)) or (line.strip() and not torn):
                     yield record
 
     def list(self) -> Iterator[tuple[Json, float]]:
         for path in self.folder.glob("*.jsonl"):
+            if not _ID.fullmatch(path.stem):  # such as a file manager's copy, which cannot resume
+                continue
             with suppress(OSError), path.open("rb") as file:  # it may be deleted meanwhile
                 header = _parse(file.readline(65_536)) or {}
                 yield header | {"id": path.stem}, os.fstat(file.fileno()).st_mtime
@@ -87,6 +90,10 @@ class FileStore:
         if not (path := self.path(conversation_id)).is_file():
             raise ConversationError(f"There is no conversation {conversation_id} in {self.folder}.")
         return path
+
+
+def or_default(store: Store | None) -> Store:
+    return FileStore() if store is None else store  # a store that is a container can be false
 
 
 class _FileLog:

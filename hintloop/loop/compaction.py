@@ -9,7 +9,7 @@ from hintloop.events import Compaction
 from hintloop.loop import summary
 from hintloop.loop.context import RunContext
 from hintloop.loop.session import Session
-from hintloop.messages import Block, Message, text_of
+from hintloop.messages import Block, Message, text_of, unanswered_calls
 
 # Shares of the window.
 _START_AT = 0.8
@@ -72,7 +72,8 @@ async def compact(
     cut = _cut(messages, room if latest_tokens is None else latest_tokens)
     if cut is None:
         return None
-    clip = _clip(messages[cut:], room)
+    # A call that waits for its approval will run with the input that the history holds.
+    clip = None if unanswered_calls(messages) else _clip(messages[cut:], room)
     kept = slimmed(messages[cut:], clip)
     carried = summary.carried(session, _requests_not_in(kept, session.conversation.request))
     gain = size.history_tokens(messages) - size.history_tokens(kept) - size.text_tokens(carried)

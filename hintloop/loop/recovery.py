@@ -14,11 +14,21 @@ from hintloop.messages import text_of, unanswered_calls
 
 
 def load_messages(session: Session, messages: Sequence[Any]) -> None:
-    if records := list(portable.to_records(messages)):
+    if records := list(portable.to_records(messages, session.state.secrets.hide)):
         prompts = (r["message"] for r in records if r.get("message", {}).get("role") == "user")
         session.open(next((text_of(message["content"]) for message in prompts), ""))
         for record in records:
             session.journal.record(record)
+
+
+def save_steering(session: Session) -> list[str]:
+    """Gives the texts that joined the history. None can, between a call and its result."""
+    if not unanswered_calls(session.conversation.messages):
+        return session.add_steering()
+    texts = list(map(session.state.secrets.hide, session.steering.copy()))
+    if texts != session.conversation.steering:
+        session.record("state", steering=texts)
+    return []
 
 
 def travel(session: Session, direction: str) -> UndoReport | None:
@@ -62,3 +72,4 @@ def take_over(session: Session, former_root: str | None) -> None:
             record_result(session, call, interrupted(session, call, "the agent stopped first"))
     for request in conversation.approvals.values():
         session.approvals.open(ApprovalRequest(**request))
+    session.steering.extend(conversation.steering)

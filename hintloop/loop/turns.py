@@ -4,6 +4,7 @@ import asyncio
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from hintloop.conversation.conversation import new_id
 from hintloop.errors import ConfigError
@@ -16,7 +17,7 @@ from hintloop.events import (
     Notice,
     UserMessage,
 )
-from hintloop.loop import compaction, subagents
+from hintloop.loop import compaction, recovery, subagents
 from hintloop.loop.context import RunContext
 from hintloop.loop.executor import Executor
 from hintloop.loop.finishing import Finisher
@@ -47,8 +48,16 @@ class TurnLoop:
         self.requester = Requester(session, context)
         self.executor = Executor(session, context, self._delegate)
         self.finisher = Finisher(session, context)
+        self._helpers: set[asyncio.Task[Any]] = set()  # the sub-agents at work
 
     async def run(self, prompt: Prompt) -> Done | MaxIterationsReached:
+        try:
+            return await self._turns(prompt)
+        finally:
+            if self._helpers:  # they are cancelled, and their calls must end before the run does
+                await asyncio.wait(self._helpers)
+
+    async def _turns(self, prompt: Prompt) -> Done | MaxIterationsReached:
         session, emit = self.session, self.context.emit
         await self._begin(prompt)
         while self.iterations < self.max_iterations:
@@ -103,14 +112,14 @@ class TurnLoop:
         await compaction.check_fits(session, [text_block(text), *added])
         session.open(text)
         await session.align()
-        denied = self.executor.settle("the user sent a new message instead of approving")
-        session.add_steering()
+        owed = self.executor.settle("the user sent a new message instead of approving")
+        owed += map(UserMessage, session.add_steering())
         session.record("run", id=new_id())
         session.add_user_text(text, added, request="new")
         try:
             await context.root.journal.flush()
         finally:
-            for event in denied:
+            for event in owed:
                 context.post(event)
         await context.emit(UserMessage(text))
 
@@ -126,6 +135,9 @@ class TurnLoop:
     async def _delegate(self, assignment: Assignment) -> str:
         session, context = subagents.start(self.session, self.context, assignment)
         loop = TurnLoop(session, context, self.max_iterations)
+        if task := asyncio.current_task():
+            self._helpers.add(task)
+            task.add_done_callback(self._helpers.discard)
         cancelled = False
         try:
             ending = await loop.run(Prompt(assignment.prompt))
@@ -135,6 +147,7 @@ class TurnLoop:
         finally:
             for event in loop.settle(cancelled=cancelled):
                 context.post(event)
+            self.session.state.files_edited |= session.state.files_edited
         return subagents.report(ending, loop.requester.last_text)
 
     def settle(self, *, cancelled: bool, keep_approval: bool = False) -> list[Event]:
@@ -143,11 +156,16 @@ class TurnLoop:
         if cancelled and (partial := self.requester.partial_text).strip():
             self.requester.last_text = partial  # the user has read it, and may refer to it
             session.add_reply([text_block(partial)])
-        if keep_approval and session.conversation.approvals:
-            return []
-        events = self.executor.settle("the user stopped the run" if cancelled else "the run failed")
-        events += map(UserMessage, session.add_steering())
-        return events
+        why = "the user stopped the run" if cancelled else "the run failed"
+        # A compaction, or a prompt that was refused, is no answer to an approval.
+        keep = keep_approval if cancelled else not self.has_begun
+        events = [] if keep and self._approval_waits() else self.executor.settle(why)
+        return [*events, *map(UserMessage, recovery.save_steering(session))]
+
+    def _approval_waits(self) -> bool:
+        """The log holds a request until its call has a result, so also while the call runs."""
+        asked, asking = self.session.conversation.approvals, self.session.approvals.asking
+        return not self.context.parent_call_id and any((None, call) in asking for call in asked)
 
 
 def _attach(session: Session, prompt: Prompt) -> list[Block]:

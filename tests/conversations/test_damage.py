@@ -3,12 +3,13 @@
 import errno
 import json
 import os
+import shutil
 import stat
 
 import pytest
 from support import of_type, sent
 
-from hintloop import ConversationError, export_conversation
+from hintloop import ConversationError, export_conversation, list_conversations
 from hintloop.conversation import FileStore
 from hintloop.conversation.journal import Journal
 from hintloop.messages import unanswered_calls
@@ -74,10 +75,11 @@ def test_a_damaged_line_hides_nothing_after_it(log, reopen, server, junk):
         assert "damaged record" in export_conversation(log.stem) or b"type" in junk
 
 
-def test_a_newer_format_is_refused_and_left_alone(log, reopen):
-    newer = log.read_bytes().replace(b'"version":1', b'"version":99', 1) + b'{"torn'
+@pytest.mark.parametrize("version", [b"99", b'"2.0"'])
+def test_a_newer_format_is_refused_and_left_alone(log, reopen, version):
+    newer = log.read_bytes().replace(b'"version":1', b'"version":' + version, 1) + b'{"torn'
     log.write_bytes(newer)
-    with pytest.raises(ConversationError, match="format version 99"):
+    with pytest.raises(ConversationError, match=r"format version (99|2\.0)"):
         reopen()
     assert log.read_bytes() == newer
 
@@ -87,9 +89,24 @@ def test_a_log_that_an_editor_saved_opens_or_says_why(log, reopen):
     log.write_text(text, "utf-8-sig", newline="\r\n")
     with reopen() as agent:
         assert "Last answer." in str(agent.messages)
-    log.write_text(text, "utf-16")
-    with pytest.raises(ConversationError, match="UTF-8"):
-        reopen()
+    for encoding, newline in (("utf-16", "\n"), ("utf-8", "\r")):
+        log.write_text(text, encoding, newline=newline)
+        with pytest.raises(ConversationError, match="JSON Lines in UTF-8"):
+            reopen()
+
+
+def test_a_copy_that_cannot_be_resumed_is_not_listed(log):
+    shutil.copy(log, log.with_stem(f"{log.stem} (conflicted copy)"))
+    assert [info.id for info in list_conversations()] == [log.stem]
+
+
+def test_an_approval_whose_result_was_lost_no_longer_waits(make_agent, server):
+    server.add(Call("Write", {"file_path": "a.txt", "content": "x"}), "Ok.")
+    with make_agent(permission_mode="ask", wait_for_approval=True, approver=bool) as agent:
+        agent.run("Go").wait()
+    log = FileStore().path(agent.conversation_id)
+    log.write_bytes(log.read_bytes().replace(b'"role":"tool"', b"\0"))
+    assert make_agent(resume=log.stem).pending_approvals == []
 
 
 @pytest.mark.parametrize("name", ["../escape", "a/b", ".", "x" * 200])

@@ -2,6 +2,8 @@
 
 import json
 import threading
+from datetime import datetime
+from types import SimpleNamespace
 
 import pytest
 from sqlite_store import SqliteStore
@@ -183,6 +185,54 @@ def test_an_embedders_store_never_runs_on_the_shared_loop(make_agent, server):
     assert threads and "hintloop" not in threads
 
 
+class MemoryStore(dict):
+    """Keeps the very objects that it is given, and is false while it is empty."""
+
+    def open(self, conversation_id):
+        records = self.setdefault(conversation_id, [])
+        return SimpleNamespace(append=records.extend, sync=lambda: None, close=lambda: None)
+
+    def read(self, conversation_id):
+        return self[conversation_id]
+
+    def list(self):
+        return [(records[0], 0) for records in self.values()]
+
+
+def test_a_store_in_memory_keeps_its_records_as_they_were(make_agent, earlier):
+    store = MemoryStore()
+    assert list_conversations(store=store) == []
+    image = {"type": "image", "media_type": "image/png", "data": "QUJD"}
+    with make_agent(store=store, messages=[{"role": "user", "content": [image]}]) as first:
+        pass
+    for _ in range(2):
+        assert make_agent(store=store, resume=first.conversation_id).messages == first.messages
+
+
+def test_work_after_an_undo_is_not_lost_to_a_redo(agent, server):
+    server.add("One.", "Two.", "Three.")
+    agent.run("First").wait()
+    agent.run("Second").wait()
+    agent.undo()
+    agent.steer("Third")
+    agent.run().wait()
+    assert agent.redo() is None and "Three." in str(agent.messages)
+
+
+def test_steering_between_runs_is_announced(agent, server):
+    server.add("Ok.")
+    agent.steer("Use tabs")
+    events = list(agent.run("Go"))
+    assert [event.content for event in of_type(events, "user_message")] == ["Use tabs", "Go"]
+
+
+def test_plain_messages_are_saved_without_keys_and_give_the_request(make_agent, server):
+    history = [{"role": "user", "content": f"Try {server.api_key}", "at": datetime.now()}]
+    with make_agent(messages=history) as agent:
+        assert agent.messages[0]["request"][0].startswith("Try [hidden:")
+    assert server.api_key not in FileStore().path(agent.conversation_id).read_text()
+
+
 def test_plain_messages_are_taken(make_agent, server, wire):
     history = [{"role": "user", "content": "I am Ada."}, {"role": "assistant", "content": "Hi."}]
     server.add("Ada.")
@@ -198,10 +248,11 @@ def test_plain_messages_are_taken(make_agent, server, wire):
         [{"role": "robot", "content": "x"}],
         [{"role": "user", "content": [{"type": "text"}]}],
         [{"version": 1}],
+        [{"role": "system", "version": "1"}],
     ],
 )
 def test_bad_messages_are_refused(make_agent, messages):
-    with pytest.raises(ConfigError, match="messages"):
+    with pytest.raises((ConfigError, ConversationError), match="messages"):
         make_agent(messages=messages)
 
 
