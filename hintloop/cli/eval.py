@@ -1,0 +1,199 @@
+"""`hintloop eval`."""
+
+import os
+import shutil
+import signal
+import threading
+from argparse import ArgumentParser, Namespace
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from dataclasses import replace
+from pathlib import Path
+
+from hintloop.cli.arguments import _amount, _count, add_agent_flags, agent_options
+from hintloop.cli.output import ExitCode, warn, write
+from hintloop.config.choice import choose
+from hintloop.config.paths import home
+from hintloop.config.variables import load_variables
+from hintloop.errors import ConfigError, HintloopError
+from hintloop.evals import cluster, progress, report, suites, summary
+from hintloop.evals.attempt import attempt
+from hintloop.evals.folder import RunFolder, own_paths, write_whole
+from hintloop.evals.plan import Plan, Solver, confinement, with_history
+from hintloop.evals.runner import Halt, Runner
+from hintloop.evals.statistics import Score
+from hintloop.evals.task import Task
+from hintloop.loop.assembly import DEFAULT_MAX_ITERATIONS
+from hintloop.messages import Json
+from hintloop.workspace.patterns import within
+
+_JOBS = 4
+_NOT_HERE = {"project_dir": "--project-dir", "add_dir": "--add-dir", "trust": "--trust"}
+_NOT_HERE |= {"latest": "--continue", "resume": "--resume"}
+_EXIT_CODES = {"budget": ExitCode.LIMIT, "interrupted": ExitCode.INTERRUPTED}
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.usage = (
+        "hintloop eval SUITE --tasks PATH --out DIR [options]\n"
+        "       hintloop eval compare DIR DIR [--out FILE]"
+    )
+    parser.add_argument("suite", choices=(*suites.SUITES, "compare"))
+    parser.add_argument("runs", nargs="*", type=Path, metavar="DIR", help="the runs to compare")
+    flag = parser.add_argument_group("evaluation").add_argument
+    flag("--tasks", type=Path, metavar="PATH", help="the suite's file or checkout")
+    flag("--out", type=Path, metavar="DIR", help="for the results; give it again to resume")
+    flag("--repos", type=Path, metavar="DIR", help="for swebench: a clone of each project")
+    flag("--only", metavar="ID", action="append", help="such as 'python/*'")
+    flag("--limit", type=_count, metavar="N", help="the first N tasks")
+    flag("--budget", type=_amount, metavar="USD", help="for all tasks; --max-cost is for each")
+    flag("--jobs", type=_count, metavar="N", help=f"at once; default: {_JOBS}, or Ray's CPUs")
+    flag("--ray", metavar="ADDRESS", help="run on this Ray cluster")
+    flag("--no-hint", action="store_true", help="turn the hint engine off")
+    flag("--timeout", type=_amount, default=Plan.seconds, metavar="SECONDS", help="for the agent")
+    flag("--test-timeout", type=_amount, metavar="SECONDS", help="for a task's tests")
+    flag("--python", metavar="PATH", help="for the tests and the agent; default: hintloop's own")
+    flag("--check-scorer", choices=("reference", "nothing"), help="replay this, with no model")
+    add_agent_flags(parser)
+
+
+def main(args: Namespace) -> int:
+    try:
+        return _compare(args) if args.suite == "compare" else _evaluate(args)
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise HintloopError(f"Cannot use {error.filename or args.out}: {error.strerror}.") from None
+
+
+def _evaluate(args: Namespace) -> int:
+    if args.runs or not (args.tasks and args.out):
+        raise ConfigError(f"Give: hintloop eval {args.suite} --tasks PATH --out DIR")
+    for name, flag in _NOT_HERE.items():
+        if getattr(args, name):
+            raise ConfigError(f"{flag} does not apply: each task has its own project.")
+    found = suites.load(args.suite, args.tasks.resolve(), args.repos and args.repos.resolve())
+    tasks = suites.select(found, args.only or ())[: args.limit]
+    tasks = [replace(task, test_seconds=args.test_timeout or task.test_seconds) for task in tasks]
+    plan = _plan(args, found)
+    with RunFolder.open(args.out, _settings(args.suite, plan), tasks) as run:
+        try:
+            halt = _run(args, run, plan, tasks)
+        finally:
+            write_whole(run.report, report.run_page(run))
+            if args.suite == "swebench":
+                run.write_predictions()
+    return _conclude(run, halt)
+
+
+def _plan(args: Namespace, tasks: list[Task]) -> Plan:
+    options = agent_options(args)
+    container = options.pop("workspace", None)
+    if container and not container.startswith(("docker://", "podman://")):
+        raise ConfigError("Each task needs its own workspace: docker://IMAGE or podman://IMAGE.")
+    if args.ray and args.otel:
+        raise ConfigError("--otel does not work with --ray.")
+    how = confinement(options.pop("permission_mode", None), options.pop("sandbox", None), container)
+    sources = [args.tasks, *filter(None, [args.repos, *{task.repository for task in tasks}])]
+    hidden = (*with_history(sources), *map(os.path.realpath, own_paths(args.out)))
+    if within(os.path.realpath(home()), hidden):
+        raise ConfigError(
+            f"The tasks' folder is hidden from the agent, so it cannot hold {home()}."
+        )
+    # The key may be in a .env file, which a task's own agent would not read.
+    variables = load_variables(Path.cwd())
+    for notice in variables.notices:
+        warn(notice)
+    if args.check_scorer:
+        options = {name: options[name] for name in ("allow", "deny") if name in options}
+    else:
+        choice = choose(variables, args.provider, args.model, base_url=args.base_url)
+        options |= {"provider": choice.service.name, "model": choice.model}
+        options |= {"api_key": choice.api_key, "base_url": choice.base_url}
+        options |= {"effort": args.effort or variables.get("REASONING_EFFORT")}
+    options["system_hint"] = not args.no_hint
+    limit = args.max_iterations or variables.number("MAX_ITERATIONS") or DEFAULT_MAX_ITERATIONS
+    python = args.python if container else args.python and _program(args.python)
+    solver: Solver = args.check_scorer or "agent"
+    return Plan(options, solver, how, container, hidden, limit, args.timeout, python)
+
+
+def _program(name: str) -> str:
+    if not (path := shutil.which(name)):
+        raise ConfigError(f"--python: there is no program {name}.")
+    return os.path.abspath(path)  # resolving a link would leave its virtual environment
+
+
+def _settings(suite: str, plan: Plan) -> Json:
+    """What decides a score. Never the key, nor a URL, which may hold one."""
+    private = ("api_key", "base_url", "telemetry")
+    options = {name: value for name, value in plan.options.items() if value is not None}
+    return {
+        "suite": suite,
+        "solver": plan.solver,
+        **{name: value for name, value in options.items() if name not in private},
+        "max_iterations": plan.max_iterations,
+        "timeout": plan.seconds,
+        "confinement": plan.confinement,
+    }
+
+
+def _run(args: Namespace, run: RunFolder, plan: Plan, tasks: list[Task]) -> Halt | None:
+    waiting = [
+        task for task in tasks if not (task.id in run.results and run.results[task.id].judged)
+    ]
+    if done := len(tasks) - len(waiting):
+        warn(f"Resuming: {done} of {len(tasks)} tasks are done.")
+    if plan.confinement == "none":
+        warn("There is no sandbox: the model's code runs as you, and can reach the hidden tests.")
+    place = cluster.connect(args.ray) if args.ray and waiting else nullcontext((attempt, _JOBS))
+    with place as (attempter, jobs), progress.showing(run, done, len(tasks)) as show, _sigterm():
+        runner = Runner(run, plan, budget=args.budget, attempter=attempter, on_result=show)
+        return runner.run(waiting, args.jobs or jobs)
+
+
+@contextmanager
+def _sigterm() -> Iterator[None]:
+    """A scheduler's stop is taken as Ctrl-C, so that containers go and the report is written."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before or signal.SIG_DFL)
+
+
+def _conclude(run: RunFolder, halt: Halt | None) -> int:
+    is_check, unjudged = run.settings["solver"] != "agent", summary.left_out(run)
+    cost = summary.total_cost(run.in_order())
+    spent = None if is_check else f"Cost: {summary.dollars(None if cost is None else run.spent)}."
+    write(
+        "\n".join(filter(None, [summary.headline(run), unjudged, spent, f"Report: {run.report}"]))
+    )
+    if halt:
+        how = "with a higher --budget" if halt.kind == "budget" else "again"
+        warn(f"{halt.reason} Run the command {how} to go on.")
+        return _EXIT_CODES.get(halt.kind, ExitCode.ERROR)
+    if is_check and (surprises := summary.surprises(run)):
+        warn(f"The check did not hold for: {', '.join(surprises)}")
+        return ExitCode.ERROR
+    return ExitCode.DONE if all(result.judged for result in run.in_order()) else ExitCode.ERROR
+
+
+def _compare(args: Namespace) -> int:
+    if len(args.runs) != 2:
+        raise ConfigError("Give two runs: hintloop eval compare DIR DIR")
+    comparison = summary.Comparison(*map(RunFolder.read, args.runs))
+    page = args.out or args.runs[1]
+    page = page / "comparison.html" if page.is_dir() else page
+    page.parent.mkdir(parents=True, exist_ok=True)
+    write_whole(page, report.comparison_page(comparison))
+    for side, run, results in comparison.sides:
+        score, cost = Score.of(results), summary.dollars(summary.total_cost(results))
+        write(f"{side}: {run.path} resolved {score.resolved} of {score.judged}, cost {cost}")
+    for side, ids in (("A", comparison.lost), ("B", comparison.gained)):
+        write(f"Only {side}: {', '.join(ids) or 'none'}")
+    write(f"{comparison.verdict}\nReport: {page}")
+    return ExitCode.DONE

@@ -1,0 +1,1 @@
+"""`hintloop eval`: runs the agent on tasks, and lets each task's own tests judge it."""

@@ -1,0 +1,170 @@
+"""One task from start to end: set it up, let the agent work, and judge the answer.
+
+It is a generator, so that whoever runs it, here or over Ray, sees each cost as it arises and
+stops it by closing it.
+"""
+
+import time
+from collections.abc import Generator
+from concurrent.futures import wait
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
+
+from hintloop import CodingAgent, Run, delete_conversation
+from hintloop.conversation.store import FileStore
+from hintloop.errors import HintloopError
+from hintloop.evals.bench import Bench, take_bench
+from hintloop.evals.plan import Plan
+from hintloop.evals.replay import Replayer
+from hintloop.evals.result import Outcome, Result
+from hintloop.evals.task import Files, SetupFailed, Task
+from hintloop.events import IterationStart, Usage
+from hintloop.runtime import start_thread
+from hintloop.text import one_line, shorten
+from hintloop.workspace.shell import Outcome as Ran
+
+_BEAT_SECONDS = 0.5
+_SETUP_SECONDS = 1800
+_LOG_CHARACTERS = 200_000
+# After any other ending, such as an outage, the model has not had its chance.
+_FAIR_ENDINGS = {"completed", "max_iterations", "timeout", "budget", "stuck", "refusal", "context"}
+
+
+@dataclass(frozen=True)
+class Beat:
+    cost: float | None = 0.0  # since the last one; None if the price is unknown
+    asking: bool = False  # a request goes to the model unless the attempt is closed now
+
+
+T = TypeVar("T")
+Work = Generator[Beat, None, T]
+Steps = Generator[Beat | Outcome, None, None]
+
+
+def attempt(task: Task, plan: Plan, earlier: Outcome | None = None) -> Steps:
+    """Ends with an `Outcome`. An `earlier` answer is only judged, and not paid for again."""
+    outcome = earlier or Outcome(Result(task.id, solver=plan.solver, digest=task.digest))
+    try:
+        with take_bench(task) as bench:
+            yield from _Attempt(task, plan, bench, outcome).run()
+    except (HintloopError, OSError) as error:
+        outcome.result.status, outcome.result.detail = "setup_error", str(error)
+    yield outcome
+
+
+class _Attempt:
+    def __init__(self, task: Task, plan: Plan, bench: Bench, outcome: Outcome) -> None:
+        self._task, self._plan, self._bench = task, plan, bench
+        self._outcome, self._result = outcome, outcome.result
+
+    def run(self) -> Work[None]:
+        bench, result = self._bench, self._result
+        yield from self._set_up()
+        hidden = bench.as_files(self._task.hidden)
+        if self._outcome.patch is None:
+            yield from self._solve()
+            self._outcome.patch = bench.answer()
+        bench.reset(self._outcome.patch)
+        fault, self._outcome.test_log = yield from self._test(hidden)
+        if fault is None:
+            result.status, result.detail = "resolved", ""
+        elif result.ending not in _FAIR_ENDINGS:
+            result.status = "model_error"
+        else:
+            yield from self._prove_passable(hidden)
+            result.status, result.detail = "failed", fault
+
+    def _set_up(self) -> Work[None]:
+        self._bench.lay_out()
+        if command := self._task.setup:
+            ran = yield from self._command(command, _SETUP_SECONDS, allow=["Sandbox(network)"])
+            if ran.exit_code != 0:
+                self._outcome.test_log = ran.output
+                raise SetupFailed(f"The set-up command failed: {_last_line(ran.output) or command}")
+        self._bench.keep_pristine()
+
+    def _solve(self) -> Work[None]:
+        store, started = FileStore(self._bench.folder / "log"), time.monotonic()
+        project, result = self._bench.project, self._result
+        with self._plan.agent(self._task, project, store=store, **self._stand_in()) as agent:
+            with agent.run(self._task.prompt, self._plan.max_iterations) as run:
+                yield from self._follow(run, agent, started + self._plan.seconds)
+                ended = run.wait()
+            self._outcome.transcript = agent.export()
+        if list(store.list()):
+            self._outcome.conversation = list(filter(None, store.read(agent.conversation_id)))
+            delete_conversation(agent.conversation_id, store=store)  # and its checkpoints
+        result.seconds, result.iterations = round(time.monotonic() - started, 2), ended.iterations
+        result.ending = ended.error_kind or ended.status.replace("cancelled", "timeout")
+        result.detail = ended.error or ""
+        vars(result).update({name: value for name, value in ended.usage.items() if name != "type"})
+
+    def _stand_in(self) -> dict[str, Any]:
+        if self._plan.solver == "agent":
+            return {}
+        if (change := self._task.reference if self._plan.solver == "reference" else {}) is None:
+            raise SetupFailed("The task has no reference solution.")
+        return {"provider": Replayer(self._bench.as_files(change), self._bench.project)}
+
+    def _follow(self, run: Run, agent: CodingAgent, deadline: float) -> Work[None]:
+        last_beat = time.monotonic()
+        while not run.ended:
+            event, now = run.poll(_BEAT_SECONDS), time.monotonic()
+            if now > deadline:
+                agent.cancel()
+            if isinstance(event, Usage):
+                yield Beat(event.cost)
+            elif isinstance(event, IterationStart) or now - last_beat >= _BEAT_SECONDS:
+                last_beat = now
+                yield Beat(asking=isinstance(event, IterationStart))
+
+    def _test(self, hidden: Files) -> Work[tuple[str | None, str]]:
+        """What is wrong, if anything, and the output."""
+        task = self._task
+        self._bench.write(hidden)
+        ran = yield from self._command(task.test, task.test_seconds)
+        log = shorten(ran.output, _LOG_CHARACTERS)
+        if ran.exit_code is None:
+            return f"The tests ran past {task.test_seconds:g} s.", log
+        if ran.exit_code == 127 and task.reference is None and _lacks(task.test, log):
+            raise SetupFailed(f"The tests could not start: {_last_line(log)}")
+        return task.fault(ran.exit_code, ran.output), log
+
+    def _prove_passable(self, hidden: Files) -> Work[None]:
+        """A failure counts against the answer only if the reference passes on this machine."""
+        if self._task.reference is None:
+            return
+        self._bench.reset()
+        self._bench.write(self._bench.as_files(self._task.reference))
+        fault, log = yield from self._test(hidden)
+        if fault:
+            self._outcome.test_log = log
+            raise SetupFailed(f"The reference solution fails here too. {fault}")
+
+    def _command(self, command: str, seconds: float, **options: Any) -> Work[Ran]:
+        """Runs as confined as the agent was, in a sandbox or container of its own."""
+        project = self._bench.project
+        rules = {"allow": self._plan.options.get("allow", ())}
+        plan = replace(self._plan, options=rules | options)
+        with plan.agent(self._task, project, provider=Replayer({}, project), save=False) as agent:
+            running = start_thread(_run_whole, agent, command, seconds)
+            while wait([running], _BEAT_SECONDS).not_done:
+                yield Beat()
+            return running.result()
+
+
+def _run_whole(agent: CodingAgent, command: str, seconds: float) -> Ran:
+    state = agent.system_state
+    ran = state.shell.run_helper(state.workspace, command, seconds)
+    if not ran.output_file:
+        return ran
+    return replace(ran, output=state.workspace.read_bytes(ran.output_file).decode(errors="replace"))
+
+
+def _lacks(command: str, output: str) -> bool:
+    """Whether the shell could not find a program that the command names."""
+    return any(f"{word}: command not found" in output for word in command.split())
+
+
+def _last_line(output: str) -> str:
+    return one_line(output.strip().rpartition("\n")[2], 300)

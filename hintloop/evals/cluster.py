@@ -1,0 +1,76 @@
+"""Attempts on a Ray cluster. Only the driver counts costs and writes results."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+from hintloop.errors import ConfigError
+from hintloop.evals.attempt import Beat, Steps, attempt
+from hintloop.evals.plan import Plan
+from hintloop.evals.result import Outcome, Result
+from hintloop.evals.runner import Attempter
+from hintloop.evals.task import Task
+from hintloop.extras import require
+from hintloop.text import one_line
+
+_TRIES = 3
+_WAIT_SECONDS = 0.5
+
+
+@contextmanager
+def connect(address: str) -> Iterator[tuple[Attempter, int]]:
+    """A way to attempt tasks there, and the cluster's number of processors."""
+    ray = require("ray", "evals", "--ray")
+    if address.startswith("ray://"):
+        raise ConfigError("Ray Client cannot stream. On a node, give --ray auto or HOST:PORT.")
+    try:
+        ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
+    except (ConnectionError, ValueError, RuntimeError) as error:
+        raise ConfigError(f"Cannot reach Ray at {address}: {one_line(str(error), 300)}") from None
+    try:
+        # Ray's own retries would hide the cost of the attempt that was lost. The worker waits
+        # for the driver at each step, so that the budget holds as it does on one machine.
+        options = {"num_cpus": 1, "max_retries": 0, "_generator_backpressure_num_objects": 1}
+        remote = ray.remote(**options)(_on_worker)
+        yield partial(_attempt, ray, remote), max(1, int(ray.cluster_resources().get("CPU", 1)))
+    finally:
+        ray.shutdown()
+
+
+def _on_worker(task: Task, plan: Plan, earlier: Outcome | None) -> Steps:
+    steps = attempt(task, plan, earlier)
+    try:
+        for step in steps:
+            yield step
+            if isinstance(step, Beat) and step.asking:
+                yield Beat()  # the worker is one step ahead, so this is where it waits
+    finally:
+        steps.close()
+
+
+def _attempt(ray: Any, remote: Any, task: Task, plan: Plan, earlier: Outcome | None) -> Steps:
+    for _ in range(_TRIES):
+        stream = remote.remote(task, plan, earlier)
+        try:
+            yield from _read(ray, stream)
+            return
+        except ray.exceptions.RayError as error:
+            problem = one_line(str(error).strip().rpartition("\n")[2], 300)
+        except GeneratorExit:
+            ray.cancel(stream)
+            raise
+    result = earlier.result if earlier else Result(task.id, solver=plan.solver, digest=task.digest)
+    result.detail = f"Ray failed {_TRIES} times to run it. {problem}"
+    yield earlier or Outcome(result)
+
+
+def _read(ray: Any, stream: Any) -> Steps:
+    while True:
+        if not ray.wait([stream], timeout=_WAIT_SECONDS)[0]:
+            yield Beat()  # it may wait long for a processor, and must be able to stop meanwhile
+            continue
+        yield (step := ray.get(next(stream)))
+        if isinstance(step, Outcome):
+            return

@@ -1,0 +1,96 @@
+"""How every task of a run is attempted, and what keeps the agent from the answers."""
+
+import os
+import shutil
+import sys
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+from hintloop import CodingAgent, HookCall, HookResult, ToolRegistry
+from hintloop.errors import ConfigError
+from hintloop.evals.task import Task
+from hintloop.workspace.patterns import escape
+from hintloop.workspace.sandbox import probe
+from hintloop.workspace.sandbox.repository import data_folders
+
+Solver = Literal["agent", "reference", "nothing"]
+Confinement = Literal["sandbox", "container", "none"]
+
+_LEFT_OUT = {"ExitPlanMode", "WebFetch", "WebSearch"}  # the solutions are on the web
+_UNATTENDED = "Nobody will answer questions or approve anything. Finish the task on your own."
+
+
+@dataclass(frozen=True)
+class Plan:
+    options: Mapping[str, Any] = field(default_factory=dict, repr=False)  # of CodingAgent
+    solver: Solver = "agent"
+    confinement: Confinement = "sandbox"
+    container: str | None = None
+    out_of_reach: tuple[str, ...] = ()
+    max_iterations: int | None = None
+    seconds: float = 1800  # for the agent, on one task
+    python: str | None = None
+
+    def agent(self, task: Task, project: Path, **changes: Any) -> CodingAgent:
+        """Settings files are ignored, so that a score does not depend on whose machine it is."""
+        options = {**self.options, **changes}
+        denied = [f"Read({escape(path)})" for path in self.out_of_reach]
+        options |= {
+            "working_directory": project,
+            "load_settings": False,
+            "system_prompt": _UNATTENDED,
+            "builtin_tools": set(ToolRegistry(user_tools=False).get_all_tool_names()) - _LEFT_OUT,
+            "deny": [*options.get("deny", ()), *denied],
+            "env": self._variables(task, project),
+        }
+        if self.confinement == "sandbox":
+            options |= {"sandbox": "on", "permission_mode": "auto"}
+            options |= {"hooks": {"before_tool": _stay_inside}}
+        else:
+            options |= {"sandbox": "off", "permission_mode": "bypass"}
+            options |= {"workspace": self.container} if self.container else {}
+        return CodingAgent(**options)
+
+    def _variables(self, task: Task, project: Path) -> dict[str, str]:
+        # Bytecode is checked by size and whole seconds, so it could outlive a one-character fix.
+        env = {"PYTHONDONTWRITEBYTECODE": "1", "PYTEST_ADDOPTS": ""}
+        env["PYTHONPATH"] = os.pathsep.join(str(project / name) for name in task.source_folders)
+        if python := self.python or (None if self.container else sys.executable):
+            env["PYTHON"] = python
+            if not self.container:
+                env["PATH"] = os.pathsep.join([os.path.dirname(python), *os.get_exec_path()])
+        return env
+
+
+def _stay_inside(call: HookCall) -> HookResult | None:
+    """An allow rule would otherwise let a command out."""
+    if call.tool == "Bash" and call.input.get("unsandboxed"):
+        return HookResult(block="Nothing runs outside the sandbox in this task.")
+    return None
+
+
+def confinement(mode: str | None, sandbox: str | None, container: str | None) -> Confinement:
+    """A sandbox that works is used in `bypass` mode too, since it hides the answers."""
+    if not shutil.which("git"):
+        raise ConfigError("An evaluation needs git, which is not on the PATH.")
+    if mode in ("ask", "plan"):
+        raise ConfigError(f"An evaluation asks no questions, so it cannot run in {mode} mode.")
+    if container:
+        return "container"
+    if sandbox != "off" and probe().works:
+        return "sandbox"
+    if mode == "bypass" and sandbox != "on":
+        return "none"
+    absence = "The sandbox is off." if sandbox == "off" else probe().description
+    raise ConfigError(
+        f"{absence} Tasks need a sandbox, or a container (--workspace docker://IMAGE). To let the "
+        "model's code run unconfined on this machine, give --permission-mode bypass."
+    )
+
+
+def with_history(paths: Iterable[str | Path]) -> tuple[str, ...]:
+    """The real paths, and the data of any repository that has them in its history."""
+    real = [os.path.realpath(path) for path in paths]
+    return tuple(dict.fromkeys([*real, *(data for path in real for data in data_folders(path))]))

@@ -1,0 +1,94 @@
+"""Runs the tasks that a folder still lacks, several at a time and within a budget."""
+
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from contextlib import closing
+from dataclasses import dataclass
+from typing import Literal
+
+from hintloop.evals.attempt import Beat, Steps, attempt
+from hintloop.evals.folder import RunFolder
+from hintloop.evals.plan import Plan
+from hintloop.evals.result import Outcome, Result
+from hintloop.evals.task import Task
+
+Attempter = Callable[[Task, Plan, Outcome | None], Steps]
+
+_HOPELESS = ("auth", "quota", "not_found", "config")  # every other task would end the same way
+_OUTAGES = 5  # in a row
+
+
+@dataclass(frozen=True)
+class Halt:
+    kind: Literal["budget", "model", "interrupted"]
+    reason: str
+
+
+class Runner:
+    def __init__(
+        self,
+        folder: RunFolder,
+        plan: Plan,
+        *,
+        budget: float | None = None,
+        attempter: Attempter = attempt,
+        on_result: Callable[[Result], None] = lambda result: None,
+    ) -> None:
+        self._folder, self._plan, self._budget = folder, plan, budget
+        self._attempter, self._on_result = attempter, on_result
+        self._lock = threading.Lock()
+        self._halt: Halt | None = None
+        self._outages = 0
+        self._unpriced = False
+
+    def run(self, tasks: Sequence[Task], jobs: int) -> Halt | None:
+        """None if every task now has a result. One that is cut off gets none, and runs again."""
+        with ThreadPoolExecutor(jobs, "hintloop-eval") as pool:
+            try:
+                for done in as_completed([pool.submit(self._work, task) for task in tasks]):
+                    done.result()
+            except BaseException as error:
+                self._halt = Halt("interrupted", "Interrupted.")
+                if not isinstance(error, KeyboardInterrupt):
+                    raise
+        return self._halt
+
+    def _work(self, task: Task) -> None:
+        earlier = self._folder.unjudged_answer(task.id)
+        if self._must_stop(asking=earlier is None):
+            return
+        with closing(self._attempter(task, self._plan, earlier)) as steps:
+            for step in steps:
+                if isinstance(step, Outcome):
+                    self._finish(step)
+                elif self._must_stop_after(step):
+                    return
+
+    def _must_stop_after(self, beat: Beat) -> bool:
+        with self._lock:
+            self._unpriced |= beat.cost is None
+            if beat.cost:
+                self._folder.spend(beat.cost)
+        return self._must_stop(beat.asking)
+
+    def _must_stop(self, asking: bool) -> bool:
+        """Short of an interruption, an answer that is complete is still judged."""
+        with self._lock:
+            if asking and not self._halt and self._budget is not None:
+                if self._unpriced:
+                    self._halt = Halt(
+                        "model", "The model's price is unknown, so --budget cannot hold."
+                    )
+                elif self._folder.spent >= self._budget:
+                    self._halt = Halt("budget", f"The budget of ${self._budget:g} is spent.")
+            return bool(self._halt and (asking or self._halt.kind == "interrupted"))
+
+    def _finish(self, outcome: Outcome) -> None:
+        result = outcome.result
+        with self._lock:
+            self._folder.add(outcome)
+            self._on_result(result)
+            self._outages = self._outages + 1 if result.status == "model_error" else 0
+            if self._outages >= _OUTAGES or (self._outages and result.ending in _HOPELESS):
+                self._halt = self._halt or Halt("model", f"The model is failing. {result.detail}")

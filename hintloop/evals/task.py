@@ -1,0 +1,86 @@
+"""A task, whatever suite it comes from. It is plain data, so it can travel to another machine."""
+
+import hashlib
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from urllib.parse import quote
+
+from hintloop.errors import HintloopError
+
+PYTHON = '"${PYTHON:-python3}"'  # for a command
+PYTEST = f"{PYTHON} -m pytest -p no:cacheprovider --color=no"
+HAS_PYTEST = f"{PYTHON} -c 'import pytest'"
+
+
+class SetupFailed(HintloopError):
+    """The task cannot be run or judged here, whatever the answer."""
+
+
+@dataclass(frozen=True)
+class File:
+    data: bytes
+    executable: bool = False
+
+    @classmethod
+    def at(cls, path: Path) -> "File":
+        return cls(path.read_bytes(), bool(path.stat().st_mode & 0o100))
+
+
+Files = Mapping[str, File | None]  # by relative path; None deletes one
+Change = Files | str  # text is a patch
+
+
+@dataclass(frozen=True)
+class Shows:
+    """Exit code 0 is not enough where the answer's code could end the process early."""
+
+    pattern: str = ""
+
+    def __call__(self, exit_code: int, output: str) -> str | None:
+        if exit_code:
+            return f"The tests exited with {exit_code}."
+        return None if re.search(self.pattern, output) else "The tests ended before their last."
+
+
+PYTEST_PASSED = Shows(r"\b\d+ passed\b")
+
+
+@dataclass(frozen=True)
+class Task:
+    id: str
+    prompt: str
+    test: str  # a shell command
+    files: Files = field(default_factory=dict)  # what the agent gets, on top of `commit`
+    repository: str | None = None
+    commit: str = "HEAD"
+    hidden: Change = field(default_factory=dict)  # put in place for the tests only
+    reference: Change | None = None
+    answer: tuple[str, ...] = ()  # the paths that count; none means all
+    setup: str | None = None
+    fault: Callable[[int, str], str | None] = field(default_factory=Shows)  # None is a pass
+    test_seconds: float = 300
+    folder: str = "project"  # some builds take their name from it
+    source_folders: tuple[str, ...] = ()  # for PYTHONPATH
+
+    @property
+    def digest(self) -> str:
+        """Changes when the task does, but not when it moves to another machine."""
+        portable = replace(self, repository=None, test_seconds=0)
+        return hashlib.sha256(ascii(portable).encode()).hexdigest()[:16]
+
+
+def file_name(id: str) -> str:
+    """One harmless part of a path."""
+    return re.sub(r"^\.", "%2E", quote(id.replace("/", "__"), safe="", errors="replace"))
+
+
+def files_in(folder: Path) -> dict[str, File]:
+    """Empty if there is no such folder."""
+    found = {path.relative_to(folder): path for path in sorted(folder.rglob("*"))}
+    return {
+        name.as_posix(): File.at(path)
+        for name, path in found.items()
+        if path.is_file() and not {".git", "__pycache__", ".DS_Store"} & set(name.parts)
+    }
