@@ -258,15 +258,19 @@ class CodingAgent:
         history = self.messages
         if history:
             history[0]["approvals"] = []  # or one call could run in both
+            if "system_prompt" in changes:
+                history[0]["content"] = []  # so that it is written anew
         now = {
             "working_directory": self.system_state.host_root,
             "workspace": self.system_state.address or "local",
             "permission_mode": self.system_state.permission_mode,
-            "tools": (),
+            "tools": self._options["tools"] if "builtin_tools" in changes else (),
             "conversation_id": None,
         }
         options: Json = self._options | now | changes | {"resume": None, "messages": history}
         fork = CodingAgent(**options)
+        if "permission_mode" not in changes:  # an agreed plan must lead back to the same mode
+            fork.system_state._working_mode = self.system_state._working_mode
         if not changes.keys() & {"tools", "builtin_tools"}:
             names, mcp = set(self.tool_registry.get_all_tool_names()), self._session.mcp
             names -= set(mcp.names if mcp else ())  # a fork starts servers of its own
@@ -283,7 +287,8 @@ class CodingAgent:
     def reset(self) -> None:
         """Starts a new conversation. The old one stays saved."""
         with self._idle() as session:
-            session.add_steering()
+            recovery.save_steering(session)
+            session.steering.clear()
             session.journal.write()
             session.journal.close()
             session.journal = Journal(self._store)
@@ -336,8 +341,7 @@ class CodingAgent:
             self._session.mcp.close()
         self._session.checkpoints.close()
         self._session.state.close()
-        if not self._session.conversation.approvals:
-            self._session.add_steering()
+        recovery.save_steering(self._session)
         self._session.journal.close()
 
     async def aclose(self) -> None:

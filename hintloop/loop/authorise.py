@@ -107,6 +107,9 @@ async def approve(
     del approvals.asking[key]
     if answer.allow and answer.always:
         await in_thread(session.state.policy.remember, asking.request.rules)
+    if not answer.allow and job.call["name"] == "ExitPlanMode":
+        advice = answer.reason or "Ask what they would like changed."
+        raise ToolError(f"The user denied this plan, so plan mode holds. {advice}")
     if not answer.allow:
         advice = (
             answer.reason or "Do not try it another way. Go on without it, or say what you need."

@@ -54,7 +54,15 @@ class Executor:
                 await self._together(readers)
                 readers = []
             try:  # judged only now, since an earlier call may have moved the shell or a link
-                await approve(session, context, job, await in_thread(judge, session, job))
+                request = await in_thread(judge, session, job)
+            except Exception as error:
+                await self._fail(call, error)
+                continue
+            if request and session.approvals.wait:  # the run may end here, and forget their yes
+                await self._together(readers)
+                readers = []
+            try:
+                await approve(session, context, job, request)
             except Exception as error:
                 await self._fail(call, error)
                 continue

@@ -176,7 +176,9 @@ class _Handler(BaseHTTPRequestHandler):
         self.server.connections.discard(self.connection)
 
     def do_POST(self) -> None:
-        raw = self.rfile.read(int(self.headers.get("content-length", 0)))
+        raw = self.rfile.read(size := int(self.headers.get("content-length", 0)))
+        if len(raw) < size:  # a cancelled run hung up, which is not a bad request
+            return
         if not (dialect := _ROUTES.get(self.path.partition("?")[0])):
             self.send_error(404)
             return

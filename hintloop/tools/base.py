@@ -2,6 +2,7 @@
 
 import asyncio
 import inspect
+import json
 import logging
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Mapping
@@ -106,6 +107,7 @@ def as_result(outcome: Any, state: SystemState) -> ToolResult:
         outcome = ToolResult(error is None, data, error)
     try:
         data = to_json(outcome.data, hide)
+        json.dumps(data)  # refuses a number of over 4,300 digits, which would end the run later
     except (RecursionError, ValueError):
         return as_result(ToolError("The tool's result cannot be written as JSON."), state)
     error, text = to_json([outcome.error, outcome.text], hide)
