@@ -19,6 +19,7 @@ class Transcript:
         self._publish, self._resend = publish, resend
         self._arriving: dict[str, str] = {}  # the reply's message ids so far, by role
         self._unanswered: set[str] = set()
+        self._results: dict[str, str] = {}  # by call, so that diffs outlast an undo and a redo
 
     def follow(self, event: events.Event) -> None:
         if event.parent_call_id:
@@ -105,13 +106,13 @@ class Transcript:
     def _result(self, call_id: str, result: Json) -> None:
         self._unanswered.discard(call_id)
         message_id = uuid4().hex
-        fields = {"role": "tool", "toolCallId": call_id, "content": json.dumps(_clip(result))}
+        content = self._results[call_id] = json.dumps(_clip(result))
+        fields = {"role": "tool", "toolCallId": call_id, "content": content}
         self.messages[message_id] = {"id": message_id, **fields}
         self._publish({"type": "TOOL_CALL_RESULT", "messageId": message_id, **fields})
 
     def load(self, history: Sequence[Any]) -> None:
         """Starts again from `CodingAgent.messages`, which has only the text of each result."""
-        richer = {m["toolCallId"]: m for m in self.messages.values() if m["role"] == "tool"}
         self._resend()
         self.messages = {}
         self._unanswered.clear()
@@ -121,8 +122,8 @@ class Transcript:
                 self.say("user", text_of(message["content"]))
             elif message["role"] == "assistant":
                 self._load_reply(message["content"])
-            elif known := richer.get(message.get("call_id")):
-                self._result(message["call_id"], json.loads(known["content"]))
+            elif known := self._results.get(message.get("call_id")):
+                self._result(message["call_id"], json.loads(known))
             elif message["role"] == "tool":
                 key = "error" if message.get("is_error") else "text"
                 self._result(message["call_id"], {key: text_of(message["content"])})

@@ -30,6 +30,12 @@ const chosen = new Map(); // the cards that the user opened or closed
 const asText = (value) => (typeof value === "string" ? value : JSON.stringify(value, null, 2));
 const pre = (value, kind = "output") => h(`pre.${kind}`, {}, printable(asText(value)).trimEnd());
 
+/** Inputs or results as `name: value` lines, but for the one that the card's heading shows. */
+function fields(values, except) {
+  const entries = Object.entries(values).filter(([name]) => name !== except);
+  return entries.map(([name, value]) => `${name}: ${asText(value)}`).join("\n");
+}
+
 export function toolCard(call) {
   const { id, tool, input, result, output, steps = [] } = call;
   const [symbol, key] = Object.hasOwn(TOOLS, tool) ? TOOLS[tool] : ["tool"];
@@ -79,14 +85,14 @@ function body({ tool, input, result, output, steps = [] }, key) {
   if (tool === "TodoWrite" && data.todos) return h("ul.todos", {}, data.todos.map(todoItem));
   const matches = Array.isArray(data.matches) ? data.matches.join("\n") : undefined;
   const known = data.text ?? data.output ?? data.content ?? data.result ?? data.answer ?? matches;
-  const said = result ? known ?? (Object.keys(data).length ? data : "") : output;
+  const said = result ? known ?? fields(data) : output;
   const live = !result && said && h("div.live", {}, pre(said));
   return h(
     "div",
     {},
     tool === "Bash" ? pre(`$ ${input.command}`, "input")
       : tool === "ExitPlanMode" ? setMarkdown(h("div.markdown.plan"), String(input.plan))
-      : Object.keys(input).some((name) => name !== key) && pre(input, "input"),
+      : fields(input, key) && pre(fields(input, key), "input"),
     steps.length > 0 && h("div.steps", {}, steps.map(toolCard)),
     live || (said && pre(said)),
     note && pre(note, "input"),
@@ -114,7 +120,7 @@ export function approvalCard(request, answer) {
     h("h3", {}, icon("shield"), title),
     reason && h("p", {}, printable(reason)),
     plan ? setMarkdown(h("div.markdown.plan"), summary) : pre(summary, "summary"),
-    diff ? diffView(diff) : !plan && tool !== "Bash" && pre(input, "input"),
+    diff ? diffView(diff) : !plan && tool !== "Bash" && fields(input) && pre(fields(input), "input"),
     h(
       "div.row",
       {},

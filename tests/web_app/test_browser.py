@@ -1,0 +1,158 @@
+import shutil
+
+import pytest
+from support import sent
+
+from hintloop.testing import Call, Fail, Reply, Stall
+
+playwright = pytest.importorskip("playwright.sync_api", reason="needs playwright")
+expect = playwright.expect
+expect.set_options(timeout=30_000)
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture
+def page():
+    if not (chromium := shutil.which("chromium") or shutil.which("google-chrome")):
+        pytest.skip("needs Chromium on PATH")
+    with playwright.sync_playwright() as driver:
+        browser = driver.chromium.launch(executable_path=chromium)
+        page, errors = browser.new_page(viewport={"width": 1400, "height": 900}), []
+        page.on("pageerror", lambda error: errors.append(error))
+        page.on("console", lambda m: "Content Security Policy" in m.text and errors.append(m.text))
+        yield page
+        browser.close()
+    assert errors == []
+
+
+def visit(page, site):
+    page.goto(f"{site.url}#token={site.app.token}")
+    expect(page.locator("#welcome")).to_be_visible()
+
+
+def say(page, text):
+    page.get_by_label("Message").fill(text)
+    page.get_by_label("Message").press("Enter")
+    expect(page.get_by_label("Message")).to_have_value("")
+
+
+def press(page, name):
+    page.get_by_role("button", name=name, exact=True).click()
+
+
+def test_send_approve_reload_stop_and_undo(page, site, server, project):
+    (file := project / "a.py").write_text("x = 1\n")
+    todos = Call("TodoWrite", {"todos": [{"content": "Raise x", "status": "in_progress"}]})
+    server.add(
+        Reply("Looking at **a.py**.", [todos, Call("Read", {"file_path": "a.py"})]),
+        Call("Edit", {"file_path": "a.py", "old_string": "1", "new_string": "2"}),
+        Stall("Now for the *rest*"),
+    )
+    visit(page, site)
+    assert site.app.token not in page.url
+    say(page, "Raise x")
+    expect(page.locator(".ask .added span")).to_have_text("x = 2")
+    expect(page.locator(".reply strong")).to_have_text("a.py")
+    expect(page.locator("#todos")).to_have_text("Raise x")
+    expect(page.locator("#hint")).to_contain_text("todos")
+    page.reload()
+    assert file.read_text() == "x = 1\n"
+    press(page, "Allow")
+    expect(page.locator(".reply em")).to_have_text("rest")
+    assert file.read_text() == "x = 2\n"
+
+    before = page.locator("#log").inner_text()
+    page.get_by_label("Message").fill("A draft")
+    page.reload()
+    expect(page.locator("#log")).to_have_text(before, use_inner_text=True)
+    expect(page.get_by_label("Message")).to_have_value("A draft")
+    expect(page.get_by_role("status")).to_have_text("Working…")
+    press(page, "Stop")
+    expect(page.locator(".notice.cancelled")).to_be_visible()
+    press(page, "View diff")
+    expect(page.locator("#changes .removed span")).to_have_text("x = 1")
+    press(page, "Close")
+    press(page, "Undo")
+    expect(page.locator("#log")).to_contain_text("Restored 1 path")
+    expect(page.locator(".user")).to_have_count(0)
+    assert file.read_text() == "x = 1\n"
+    press(page, "Redo")
+    expect(page.locator(".tool .added span")).to_have_text("x = 2")
+    assert file.read_text() == "x = 2\n"
+
+
+def test_text_stays_text_and_nothing_is_fetched(page, site, server, project):
+    markup = f'<img src="{site.url}static/bait" onerror="document.title=1"><u>x</u>'
+    server.add(
+        Reply(
+            f"{markup} ![a]({site.url}static/bait)",
+            [
+                Call("TodoWrite", {"todos": [{"content": markup, "status": "completed"}]}),
+                Call("Write", {"file_path": "<u>a", "content": f"{markup}\u202e\n"}),
+                Call("AskUser", {"question": markup, "choices": [markup]}),
+                Call("Bash", {"command": "cat ./*a"}),
+            ],
+        ),
+        Fail(400, markup),
+    )
+    fetched = []
+    page.on("request", lambda request: fetched.append(request.url))
+    visit(page, site)
+    say(page, markup)
+    expect(page.locator(".ask .added span")).to_have_text(f"{markup}\\u202e")
+    press(page, "Allow")
+    press(page, markup)
+    expect(page.locator(".ask, .notice.error").filter(has_not_text="Skip")).to_be_visible()
+    if page.locator(".ask").count():
+        press(page, "Allow")
+    expect(page.locator(".notice.error")).to_contain_text(markup)
+    page.locator("summary", has_text="Bash").click()
+    expect(page.locator("pre.output")).to_contain_text(markup)
+    expect(page.locator(".reply.rendered")).to_contain_text("<u>x</u>")
+    assert page.locator("u, img:not([src='static/icon.svg'])").count() == 0
+    assert [url for url in fetched if "bait" in url or not url.startswith(site.url)] == []
+
+
+def test_a_dropped_connection_rejoins(page, site, server):
+    def cut_short(route):
+        with site.http.stream("POST", "api/run", json=route.request.post_data_json) as response:
+            route.fulfill(body=f"{next(response.iter_lines())}\n\n")
+
+    server.add(Call("AskUser", {"question": "Which?"}), "Thanks.")
+    visit(page, site)
+    page.route("**/api/run", cut_short)
+    page.route("**/events", lambda route: route.abort())
+    say(page, "Ask me")
+    expect(page.get_by_role("status")).to_have_text("Reconnecting…")
+    page.unroute_all()
+    page.get_by_role("textbox", name="Answer").fill("The blue one")
+    press(page, "Answer")
+    expect(page.locator(".reply")).to_have_text("Thanks.")
+    assert "The blue one" in sent(server)
+
+
+def test_past_conversations_on_a_phone_in_a_fastapi_app(page, serve, server):
+    site = serve(mount=pytest.importorskip("fastapi").FastAPI())
+    server.add(Fail(401), f"First {'long' * 100}", "Second")
+    page.set_viewport_size({"width": 375, "height": 700})
+    page.goto(site.url.rstrip("/"))
+    page.get_by_label("Token", exact=True).fill(site.app.token)
+    press(page, "Connect")
+    say(page, "One")
+    press(page, "Try again")
+    expect(page.locator(".reply")).to_contain_text("First")
+    assert page.evaluate("document.documentElement.scrollWidth + scroller.scrollWidth") <= 750
+    press(page, "Conversations")
+    press(page, "New conversation")
+    expect(page.locator("#welcome")).to_be_visible()
+    say(page, "Two")
+    expect(page.locator(".reply")).to_have_text("Second")
+    press(page, "Conversations")
+    page.get_by_role("link", name="One").click()
+    expect(page.locator(".user")).to_have_text("One")
+    page.on("dialog", lambda dialog: dialog.accept())
+    press(page, "Conversations")
+    press(page, "Delete One")
+    expect(page.locator("#welcome")).to_be_visible()
+    assert len(site.statuses()) == 1
