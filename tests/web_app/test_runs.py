@@ -58,6 +58,7 @@ def test_a_new_message_denies_a_waiting_call(site, server, project):
     assert not (project / "a.txt").exists()
 
 
+@pytest.mark.slow
 def test_questions_and_approvals_come_also_from_sub_agents(site, server, project):
     question = Call("AskUser", {"question": "Which?", "choices": ["a", "b"]})
     task = Call("Task", {"description": "Write", "prompt": "Write a.txt"}, "call_task")
@@ -105,6 +106,7 @@ def test_a_message_that_is_sent_again_joins_the_conversation_once(site, server):
     assert len(server.requests) == 2
 
 
+@pytest.mark.slow
 def test_a_blocked_prompt_can_be_tried_again(serve, server):
     verdicts = [None, HookResult(block="Not now")]
     site = serve(hooks={"prompt": lambda call: verdicts.pop()})
@@ -115,6 +117,7 @@ def test_a_blocked_prompt_can_be_tried_again(serve, server):
     assert (again.said("user"), again.said("assistant")) == (["Hi"], ["Hello."])
 
 
+@pytest.mark.slow
 def test_a_run_carries_on_after_its_limit(serve, server):
     site = serve(max_iterations=1)
     server.add(Call("LS"), "Empty.")
@@ -139,6 +142,7 @@ def test_an_idle_agent_is_closed_and_keeps_its_approval_and_mode(serve, server, 
     assert sum(len(m.get("toolCalls", ())) for m in after.messages.values()) == 1
 
 
+@pytest.mark.slow
 def test_a_full_server_refuses_until_an_agent_is_spare(serve, server, monkeypatch):
     monkeypatch.setattr("hintloop.web.threads._JUST_USED", 0)
     site = serve(max_agents=1)
@@ -151,6 +155,7 @@ def test_a_full_server_refuses_until_an_agent_is_spare(serve, server, monkeypatc
     assert site.statuses() == {"t1": "closed", "t2": "idle"}
 
 
+@pytest.mark.slow
 def test_saved_conversations_of_this_project_open_and_are_deleted(site, server, project, tmp_path):
     server.add("Here.", "Elsewhere.")
     ids = []
