@@ -35,11 +35,12 @@ class Connection:
     def schema(self, name: str) -> ToolSchema:
         tool, hide = self.tools[name], self._secrets.hide
         about = hide(tool.description or tool.title or tool.name)
-        return {
-            "name": name,
-            "description": shorten(about, MAX_DESCRIPTION),
-            "input_schema": usable(to_json(tool.input_schema, hide)),
-        }
+        try:
+            inputs = usable(to_json(tool.input_schema, hide))
+        except RecursionError:
+            inputs = {"type": "object"}
+        about = shorten(about, MAX_DESCRIPTION)
+        return {"name": name, "description": about, "input_schema": inputs}
 
     async def list_tools(self) -> None:
         """Brings `tools` up to date. A failure is a notice."""

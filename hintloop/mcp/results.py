@@ -1,6 +1,7 @@
 """Turns what a server returns into a `ToolResult`."""
 
 import json
+import zlib
 from base64 import b64decode
 
 from mcp import types
@@ -47,7 +48,23 @@ def _image(data: str, images: list[ImageBlock]) -> str:
     if len(images) == MAX_IMAGES:
         return f"[An image was left out: a result can have {MAX_IMAGES}.]"
     try:
-        images.append(prepare(b64decode(data), "It").block)
+        images.append(prepare(_without_damaged_extras(b64decode(data)), "It").block)
     except (HintloopError, ValueError) as error:
         return f"[An image was left out. {error}]"
     return f"[Image {len(images)}]"
+
+
+def _without_damaged_extras(image: bytes) -> bytes:
+    """Browsers skip an optional PNG chunk with a wrong checksum, and Pillow refuses the image.
+
+    The reference server's own picture has one.
+    """
+    if not image.startswith(b"\x89PNG"):
+        return image
+    kept, start = [image[:8]], 8
+    while start < len(image):
+        chunk = image[start : start + 12 + int.from_bytes(image[start : start + 4])]
+        if not chunk[4:5].islower() or zlib.crc32(chunk[4:-4]) == int.from_bytes(chunk[-4:]):
+            kept.append(chunk)
+        start += len(chunk)
+    return b"".join(kept)

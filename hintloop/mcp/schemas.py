@@ -40,17 +40,13 @@ def _unique(plain: dict[str, str], limit: int) -> dict[str, str]:
 def usable(schema: Json) -> Json:
     """The schema, less any part that is not valid. The server still checks its own input."""
     schema = {**_with_items(schema), "type": "object"}
-    if not _faulty(schema):
+    if not schema_fault(schema):
         return schema
     fields = schema.get("properties")
     fields = fields if isinstance(fields, dict) else {}
     loose = {"type": "object", "properties": {name: _loosened(f) for name, f in fields.items()}}
     required = loose | {"required": schema.get("required", [])}
-    return loose if _faulty(required) else required
-
-
-def _faulty(schema: Json) -> bool:
-    return not isinstance(schema.get("$schema", ""), str) or bool(schema_fault(schema))
+    return loose if schema_fault(required) else required
 
 
 def _loosened(field: Any) -> Json:
@@ -58,7 +54,9 @@ def _loosened(field: Any) -> Json:
         return {}
     # What a reference points to is not kept.
     parts = ({key: value} for key, value in field.items() if "$ref" not in f"{key}{value}")
-    return dict(_with_items({k: v for part in parts if not _faulty(part) for k, v in part.items()}))
+    return dict(
+        _with_items({k: v for part in parts if not schema_fault(part) for k, v in part.items()})
+    )
 
 
 def _with_items(value: Any) -> Any:

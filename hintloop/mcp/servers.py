@@ -134,7 +134,7 @@ def configured(
     found = found_servers(root, trusted, notices) if load_settings else {}
     if not (configs := [config for config in (found | asked).values() if config]):
         return None
-    if find_spec("mcp"):
+    if find_spec("mcp_types"):  # which version 1 of the SDK does not bring
         return Servers(configs, secrets, notices)
     if any(asked.values()):
         raise ConfigError(_NO_EXTRA)

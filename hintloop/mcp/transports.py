@@ -61,15 +61,11 @@ class Http:
     def __init__(self, config: ServerConfig, auth: httpx2.Auth | None) -> None:
         self._config, self._auth = config, auth
         self._status = 200
+        self.stale = False  # whether it may have lost our session, as after a restart
 
     @property
     def last_words(self) -> str:
         return f"It answered with HTTP {self._status}." if self._status >= 300 else ""
-
-    @property
-    def stale(self) -> bool:
-        """Whether it may have lost our session, as after a restart."""
-        return self._status in (400, 404)
 
     @asynccontextmanager
     async def open(self) -> AsyncIterator[Any]:
@@ -88,3 +84,4 @@ class Http:
     async def _note(self, response: httpx2.Response) -> None:
         if response.request.method == "POST":
             self._status = response.status_code
+            self.stale = self._status in (400, 404) and "mcp-session-id" in response.request.headers
