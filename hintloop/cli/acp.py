@@ -1,0 +1,49 @@
+"""`hintloop acp`."""
+
+import asyncio
+import signal
+import sys
+from argparse import ArgumentParser, Namespace
+from contextlib import ExitStack, redirect_stdout
+from typing import Any
+
+from hintloop import ConfigError
+from hintloop.cli.arguments import add_agent_flags, agent_options
+from hintloop.cli.output import ExitCode, warn
+from hintloop.extras import require
+
+_MAX_MESSAGE_BYTES = 50 * 1024 * 1024
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    add_agent_flags(parser)
+
+
+def main(args: Namespace) -> int:
+    if args.resume or args.latest or args.project_dir:
+        raise ConfigError(
+            "The editor chooses the folder and the conversation, "
+            "so leave out --project-dir, --continue and --resume."
+        )
+    acp = require("acp", "acp", "hintloop acp")
+    from hintloop.acp.server import EditorAgent
+
+    if sys.stdin.isatty():
+        warn("This command is for an editor to start. It now waits for one; Ctrl-C ends it.")
+    asyncio.run(_serve(acp, EditorAgent(args.max_iterations, **agent_options(args))))
+    return ExitCode.DONE
+
+
+async def _serve(acp: Any, agent: Any) -> None:
+    try:
+        reader, writer = await acp.stdio_streams(limit=_MAX_MESSAGE_BYTES)
+    except ValueError:
+        raise ConfigError("hintloop acp needs pipes for its input and output, not files.") from None
+    with ExitStack() as stack:
+        if sys.platform != "win32":  # there, the library writes through sys.stdout
+            stack.enter_context(redirect_stdout(sys.stderr))  # a user's tool may print
+            asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, reader.feed_eof)
+        try:
+            await acp.run_agent(agent, writer, reader)
+        finally:
+            await agent.aclose()
