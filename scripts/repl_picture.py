@@ -6,6 +6,7 @@ Needs tmux, Pillow and the DejaVu fonts:  uv run --extra images python scripts/r
 import os
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 from PIL import Image, ImageDraw, ImageFont
@@ -43,7 +44,7 @@ def test_even():
     assert median([4, 1, 3, 2]) == 2.5
 """,
 }
-TEST = Call("Bash", {"command": "pytest -q --tb=no"})
+TEST = Call("Bash", {"command": "pytest -q --no-summary"})
 FIX = {
     "file_path": "stats.py",
     "old_string": "    return ordered[middle]\n",
@@ -103,6 +104,7 @@ def capture() -> str:
             model = ("--provider", "anthropic", "--base-url", server.url)
             terminal.start(*model, "--allow", "Bash(pytest:*)")
             terminal.see("auto mode")
+            time.sleep(8)  # a person would be typing while the SDK loads
             terminal.enter("Fix the failing test")
             terminal.see("Done in")
             screen = terminal.text(colour=True)

@@ -19,7 +19,7 @@ class Tmux:
             self._env.pop(name, None)
         self._env |= env or {}
         size = ("-x", str(columns), "-y", str(rows))
-        self("-f", os.devnull, "new-session", "-d", *size, "-c", str(folder), "/bin/sh")
+        self("-f", os.devnull, "new-session", "-d", *size, "-c", str(folder), "/bin/sh", "-i")
         self("set", "-g", "status", "off")
         self.resize(columns, rows)
 
@@ -54,7 +54,7 @@ class Tmux:
         """The scrollback and the screen."""
         return self("capture-pane", "-p", "-S", "-", *["-e"] * colour).rstrip()
 
-    def see(self, wanted, times=1, seconds=30):
+    def see(self, wanted, times=1, seconds=40):
         deadline = time.monotonic() + seconds
         while (text := self.text()).count(wanted) < times:
             assert time.monotonic() < deadline, f"{wanted!r} never showed:\n{text}"

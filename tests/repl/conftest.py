@@ -40,7 +40,7 @@ def launch(tmux, project, server):
     """Starts the program in a terminal of its own."""
     with ExitStack() as stack:
 
-        def launch(*flags, env=None, ready=" mode · ", **size):
+        def launch(*flags, env=None, ready="sandbox", **size):
             env = {"ANTHROPIC_API_KEY": server.api_key} | (env or {})
             terminal = stack.enter_context(tmux(project, env=env, **size))
             terminal.start("--base-url", server.url, "--model", "claude-sonnet-5", *flags)

@@ -1,12 +1,15 @@
 """The commands, through piped input."""
 
 import sys
+from unittest.mock import Mock
 
 import pytest
 from support import sent
 
 from hintloop import list_conversations
 from hintloop.cli import main
+from hintloop.cli.repl import running
+from hintloop.cli.repl.pipes import Pipes
 from hintloop.testing import Call, Fail
 
 LISTED = """help status model mode plan tools todos hint cost context compact diff undo redo resume
@@ -96,6 +99,27 @@ def test_diff_and_output_show_what_was_cut(pipe, server):
     server.add(Call("Write", {"file_path": "a.txt", "content": content}))
     out = pipe("go", "/output", "/diff")
     assert out.count("+ row 0\n") == 3 and out.count("+ row 99\n") == 2 and "a.txt (new)" in out
+
+
+def test_the_bell_rings_after_a_long_run_only(pipe, monkeypatch):
+    monkeypatch.setattr(Pipes, "ring", ring := Mock())
+    for seconds, rings in ((3_600, 0), (0, 1)):
+        monkeypatch.setattr(running, "_LONG_RUN_SECONDS", seconds)
+        pipe("go")
+        assert ring.call_count == rings
+
+
+def test_steering_that_comes_as_the_run_ends_is_answered(pipe, server, monkeypatch):
+    handle, late = running._Request._handle, ["one more thing"]
+
+    async def steer_at_the_end(request, event):
+        if event.type == "done" and late:
+            request._steer(late.pop())
+        await handle(request, event)
+
+    monkeypatch.setattr(running._Request, "_handle", steer_at_the_end)
+    assert pipe("go").count("Done in") == 1
+    assert len(server.requests) == 2 and "one more thing" in sent(server)
 
 
 def test_a_failed_run_sets_the_exit_code(pipe, server):

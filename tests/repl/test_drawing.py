@@ -81,7 +81,13 @@ def test_any_mix_of_marks_draws_within_the_width_and_loses_no_word(view):
 def test_what_is_held_back_is_bounded(piece):
     stream = markdown.MarkdownStream()
     assert sum(len(stream.feed(piece * 100)) for _ in range(100))
-    assert sum(len(line.body) for line in stream.preview()) <= 4_000
+    assert sum(len(line.body) for line in stream.preview()) <= 2_000
+
+
+def test_a_long_line_of_code_is_never_broken(view):
+    stream, source = markdown.MarkdownStream(), "a " * 5_000
+    lines = [*stream.feed("```\n"), *stream.feed(source), *stream.finish()]
+    assert view.draw(lines).splitlines() == ["```", source.rstrip()]
 
 
 def test_a_string_stays_a_string_over_several_lines():

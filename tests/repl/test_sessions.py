@@ -122,7 +122,7 @@ def test_the_editor_and_a_command_that_gets_the_terminal(launch, server, project
 def test_narrow_resized_and_without_colour(launch, server):
     wide = "日本語のテキスト" * 6
     server.add(Stall(f"**Bold** `code`\n{wide}\nand the last line"))
-    repl = launch(env={"NO_COLOR": "1"}, columns=40, ready="sandbox")
+    repl = launch(env={"NO_COLOR": "1"}, columns=40)
     repl.enter("go")
     repl.see("the last line")
     repl.resize(70, 20)

@@ -1,6 +1,6 @@
 """The real program in tmux. Starting it is most of the cost, so these tests share one."""
 
-import time
+import threading
 
 import pytest
 from support import eventually, running, sent
@@ -86,10 +86,12 @@ def test_an_approval_shows_the_command_and_takes_one_key(repl, server, project):
 
 
 def test_text_typed_before_an_approval_never_answers_it(repl, server, project):
-    server.add(TOUCH, "Fine.")
+    typed = threading.Event()
+    server.add(lambda _: typed.wait(60) and TOUCH, "Fine.")
     repl.enter("go")
-    for key in "yay":
-        repl.type(key)
+    repl.see("Type to steer")
+    repl.type("yay")
+    typed.set()
     repl.see("Run this command?")
     repl.type("and yet")  # the user had only paused
     repl.see("yayand yet")
@@ -122,6 +124,17 @@ def test_an_interrupt_ends_the_command_and_keeps_background_jobs(repl, server):
     repl.see("Stopped after")
     eventually(lambda: not running("602.25"))
     assert running("601.25")
+
+
+def test_a_queued_command_goes_back_to_the_prompt_when_the_run_is_stopped(repl, server, project):
+    server.add(Stall("Thinking it over"))
+    repl.enter("go")
+    repl.see("Thinking it over")
+    repl.enter("!touch made")
+    repl.see("Next: !touch made")
+    repl.press("Escape")
+    assert "!touch made" in repl.see("Stopped after").partition("Stopped after")[2]
+    assert not (project / "made").exists()
 
 
 def test_typed_text_steers_the_run(repl, server, project):
@@ -188,8 +201,10 @@ def test_a_file_completes_and_is_attached(repl, server, project):
 
 def test_several_lines_and_the_history(repl, server):
     server.add("One.", "Two.")
-    repl.enter("quokka\\")
-    time.sleep(0.2)  # keys that arrive together are a paste
+    repl.type("quokka\\")
+    repl.see("quokka\\")
+    repl.press("Enter")
+    eventually(lambda: "\\" not in repl.text())
     repl.type("second")
     repl.press("M-Enter")
     repl.enter("third")

@@ -37,7 +37,8 @@ async def converse(terminal: Terminal, args: Namespace) -> int:
             return ExitCode.INTERRUPTED
         session = Session(view, agent, options, args.max_iterations)
         try:
-            view.show(first_run.banner(agent, await in_thread(first_run.sandbox, agent)))
+            view.show(*first_run.banner(agent, await in_thread(first_run.sandbox, agent)))
+            terminal.callbacks.live = lambda: ""
             if options.get("resume"):
                 await actions.show_resumed(session)
             await _Dialogue(session).run()

@@ -102,7 +102,7 @@ def sandbox(agent: CodingAgent) -> str:
     return "sandbox on" if agent.system_state.workspace.confined else "no sandbox"
 
 
-def banner(agent: CodingAgent, sandbox: str) -> Line:
+def banner(agent: CodingAgent, sandbox: str) -> list[Line]:
     state = agent.system_state
     about = dotted(agent.model, f"{state.permission_mode} mode", sandbox)
-    return Line(plain(short_path(state.root)).append_text(plain(f" · {about}", "dim")))
+    return [Line(plain(short_path(state.root))), Line(plain(about, "dim"))]

@@ -15,7 +15,7 @@ from rich.text import Text
 from hintloop.cli.repl.code import Highlighter
 from hintloop.cli.repl.view import BLANK, Line, plain
 
-_LONGEST_LINE = 4_000  # a longer one is broken, so that it need not wait for its end
+_LONGEST_LINE = 2_000  # a longer one is broken, so that it need not wait for its end
 _LONGEST_TABLE = 200
 _TABLE_PREVIEW = 6
 
@@ -63,7 +63,7 @@ class MarkdownStream:
         first, *others = delta.split("\n")
         *ended, self._rest = self._rest + first, *others
         lines = [line for source in ended for line in self._line(source.removesuffix("\r"))]
-        if len(self._rest) > _LONGEST_LINE:
+        if len(self._rest) > _LONGEST_LINE and not self._fence:  # code must copy as it is
             *pieces, self._rest = _pieces(self._rest)
             lines += [line for piece in pieces for line in self._line(piece)]
         return lines
@@ -77,7 +77,7 @@ class MarkdownStream:
         if not self._rest:
             return held
         if self._fence:
-            return [Line(self._code.line(self._rest, ended=False))]
+            return [Line(self._code.line(self._rest[-_LONGEST_LINE:], ended=False))]
         return [*held, self._prose(self._rest)]
 
     def _line(self, source: str) -> Iterator[Line]:

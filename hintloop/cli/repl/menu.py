@@ -1,5 +1,6 @@
 """A list with one row marked, as completions, pickers and questions show it."""
 
+import textwrap
 from collections.abc import Sequence
 
 from prompt_toolkit.formatted_text import StyleAndTextTuples
@@ -8,7 +9,7 @@ from prompt_toolkit.utils import get_cwidth
 from hintloop.cli.repl.terminal import Option
 from hintloop.text import one_line, printable
 
-ROWS = 8
+ROWS, _LONGEST = 9, 300
 ACCENT = "fg:ansicyan bold"
 
 
@@ -24,27 +25,33 @@ class Menu:
         if self.options:
             self.index = 0 if self.index is None else (self.index + step) % len(self.options)
 
-    def draw(self, width: int | None = None) -> StyleAndTextTuples:
-        """The rows around the mark. With a width, each is cut to one line."""
+    def draw(self, width: int) -> StyleAndTextTuples:
+        """The rows around the mark. An answer with a key wraps, and any other row is cut."""
         first = max(0, (self.index or 0) - ROWS + 1)
         shown = self.options[first : first + ROWS]
-        labels = [_fit(option.label, width and width - 3) for option in shown]
+        labels = [wrapped(o.label, width, 5) if o.key else _fit(o.label, width - 3) for o in shown]
         column = max(map(get_cwidth, labels), default=0) + 2
         rows: StyleAndTextTuples = []
         for index, (option, label) in enumerate(zip(shown, labels, strict=True), first):
             style = ACCENT if index == self.index else ""
             rows.append((style, "\n" * (index > first) + ("> " if style else "  ")))
             rows += [(ACCENT, f"{option.key}  " if option.key else ""), (style, label)]
-            if note := _fit(option.note, width and width - 3 - column):
+            if note := _fit(option.note, width - 3 - column):
                 rows.append(("dim", " " * (column - get_cwidth(label)) + note))
         if more := len(self.options) - first - len(shown):
             rows.append(("dim", f"\n  {more} more"))
         return rows
 
 
-def _fit(text: str, width: int | None) -> str:
-    text = one_line(printable(text), 500)
-    if width is None or get_cwidth(text) <= width:
+def wrapped(text: str, width: int, indent: int) -> str:
+    """Breaks between words, which prompt-toolkit does not."""
+    rows = textwrap.wrap(one_line(printable(text), _LONGEST), max(width - indent - 1, 10))
+    return f"\n{' ' * indent}".join(rows)
+
+
+def _fit(text: str, width: int) -> str:
+    text = one_line(printable(text), _LONGEST)
+    if get_cwidth(text) <= width:
         return text
     while text and get_cwidth(text) >= width:
         text = text[:-1]

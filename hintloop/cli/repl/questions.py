@@ -2,8 +2,9 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
+from prompt_toolkit.application import get_app
 from prompt_toolkit.buffer import Buffer
 from prompt_toolkit.formatted_text import StyleAndTextTuples
 from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
@@ -12,9 +13,9 @@ from prompt_toolkit.layout import BufferControl, Container, FormattedTextControl
 from prompt_toolkit.layout.processors import PasswordProcessor
 
 from hintloop.cli.repl.editor import Editor
-from hintloop.cli.repl.menu import ACCENT, Menu
+from hintloop.cli.repl.menu import ACCENT, Menu, wrapped
 from hintloop.cli.repl.terminal import PROMPT, Dismissed, Option, chosen
-from hintloop.text import printable, well_formed
+from hintloop.text import well_formed
 
 _LONE_KEY_SECONDS = 0.5
 _READING_SECONDS = 0.5  # a key that comes sooner was not a reaction to the question
@@ -26,10 +27,16 @@ class Question:
     def __init__(self, text: str, menu: Menu) -> None:
         self.answer: asyncio.Future[str] = asyncio.get_running_loop().create_future()
         self.menu = menu
-        self._title: StyleAndTextTuples = [(ACCENT, "? "), ("bold", printable(text))]
+        self._text = text
         self._keys = KeyBindings()
         self._keys.add("up")(lambda _: self.menu.move(-1))
         self._keys.add("down")(lambda _: self.menu.move(1))
+
+    def _title(self) -> StyleAndTextTuples:
+        return [(ACCENT, "? "), ("bold", wrapped(self._text, _width(), 2))]
+
+    def _rows(self) -> StyleAndTextTuples:
+        return self.menu.draw(_width())
 
     def dismiss(self) -> None:
         if not self.answer.done():
@@ -50,7 +57,7 @@ class OneKey(Question):
         self._keys.add(Keys.BracketedPaste)(lambda event: self._write(event.data))
         self._keys.add("enter")(self._enter)
         control = FormattedTextControl(
-            lambda: [*self._title, ("", "\n"), *self.menu.draw()],
+            lambda: [*self._title(), ("", "\n"), *self._rows()],
             focusable=True,
             show_cursor=False,
             key_bindings=self._keys,
@@ -87,9 +94,7 @@ class OneKey(Question):
 class _Field(Question):
     """A line to type in, over a list."""
 
-    def __init__(
-        self, text: str, menu: Menu, rows: Callable[[], StyleAndTextTuples], secret: bool = False
-    ) -> None:
+    def __init__(self, text: str, menu: Menu, *, secret: bool = False) -> None:
         super().__init__(text, menu)
         self._buffer = Buffer(on_text_changed=lambda buffer: self._typed(buffer.text))
         self._keys.add("enter")(lambda _: self._enter(well_formed(self._buffer.text).strip()))
@@ -100,7 +105,7 @@ class _Field(Question):
             [
                 Window(FormattedTextControl(self._title), wrap_lines=True, dont_extend_height=True),
                 Window(field, wrap_lines=True, dont_extend_height=True, get_line_prefix=margin),
-                Window(FormattedTextControl(rows), wrap_lines=True, dont_extend_height=True),
+                Window(FormattedTextControl(self._rows), wrap_lines=True, dont_extend_height=True),
             ]
         )
 
@@ -114,8 +119,7 @@ class _Field(Question):
 class Words(_Field):
     def __init__(self, text: str, choices: Sequence[str], *, secret: bool, marked: bool) -> None:
         options = [Option(choice, key=str(number)) for number, choice in enumerate(choices, 1)]
-        menu = Menu(options, 0 if marked else None)
-        super().__init__(text, menu, menu.draw, secret)
+        super().__init__(text, Menu(options, 0 if marked else None), secret=secret)
         self._choices = choices
 
     def _typed(self, text: str) -> None:
@@ -132,12 +136,13 @@ class Words(_Field):
 class Picker(_Field):
     """Typing narrows the list. The answer is an index."""
 
-    def __init__(self, text: str, options: Sequence[Option], width: Callable[[], int]) -> None:
-        super().__init__(
-            text, Menu(options), lambda: self.menu.draw(width()) or [("dim", "  Nothing matches.")]
-        )
+    def __init__(self, text: str, options: Sequence[Option]) -> None:
+        super().__init__(text, Menu(options))
         self._all = options
         self._indices = list(range(len(options)))
+
+    def _rows(self) -> StyleAndTextTuples:
+        return super()._rows() or [("dim", "  Nothing matches.")]
 
     def _typed(self, text: str) -> None:
         words = text.casefold().split()
@@ -151,6 +156,10 @@ class Picker(_Field):
     def _enter(self, text: str) -> None:
         if self._indices:
             self._give(str(self._indices[self.menu.index or 0]))
+
+
+def _width() -> int:
+    return get_app().output.get_size().columns
 
 
 def margin(line: int, wraps: int) -> StyleAndTextTuples:

@@ -46,6 +46,7 @@ _BEGIN_FRAME, _END_FRAME = "\x1b[?2026h", "\x1b[?2026l"  # the terminal paints i
 class Screen(Terminal):
     def __init__(self, project: str) -> None:
         super().__init__()
+        self.callbacks.live = lambda: "\n\n"  # room for the banner, so that the prompt stays put
         self._editor = Editor(project, self._send, lambda line: self.callbacks.suggest(line))
         self._queued: list[Entry | None] = []
         self._arrived, self._drawn = asyncio.Event(), asyncio.Event()
@@ -137,7 +138,7 @@ class Screen(Terminal):
         return await self._put(Words(question, choices, secret=secret, marked=not writing))
 
     async def pick(self, question: str, options: Sequence[Option]) -> int:
-        return int(await self._put(Picker(question, options, lambda: self.size.columns)))
+        return int(await self._put(Picker(question, options)))
 
     async def _pause(self) -> None:
         """Waits until the user is not typing. Esc or Ctrl-C meanwhile dismisses the question."""
@@ -233,7 +234,8 @@ class Screen(Terminal):
         lines = [] if self._input is not self._prompt else self.callbacks.live().splitlines()
         for entry in filter(None, self._queued[:3]):
             lines.append(f"\x1b[2m  Next: {printable(one_line(entry.typed, 60))}\x1b[0m")
-        room = max(self.size.lines - 4 - self._editor.buffer.document.line_count, 1)
+        # Rows that scroll off the screen, as on a resize, could never be erased.
+        room = max(self.size.lines // 2 - self._editor.buffer.document.line_count, 2)
         return ANSI("\n".join([*lines[-room:], ""]))
 
     def _placeholder(self) -> str:
@@ -271,7 +273,11 @@ class Screen(Terminal):
             self.callbacks.stop()
         else:
             return False
-        self._queued.clear()  # they were meant for after work that now will not finish
+        # What was queued for after the work should not start by itself now.
+        waiting = [entry.typed for entry in self._queued if entry]
+        if waiting and not self._writing():
+            self._editor.buffer.insert_text(waiting[0])
+        self._queued.clear()
         return True
 
     def _escape(self, event: KeyPressEvent) -> None:

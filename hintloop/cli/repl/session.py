@@ -117,7 +117,7 @@ class Session:
         """Brings the footer up to date. It is too much work for every frame."""
         sizes = self.agent.context_usage()
         total, window = sizes["total"] or 0, sizes["window"]
-        if not sizes["messages"]:
+        if not sizes["system"]:  # the conversation has not begun
             self._context = ""
         elif window:
             self._context = f"{max(total / window, 0.01):.0%} context"
