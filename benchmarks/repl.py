@@ -8,6 +8,8 @@ import sys
 import tempfile
 import time
 
+import psutil
+
 from hintloop.cli.repl.pipes import Pipes
 from hintloop.cli.repl.transcript import Transcript
 from hintloop.cli.repl.view import View
@@ -32,8 +34,8 @@ def read_until(terminal: int, wanted: bytes) -> None:
         seen += os.read(terminal, 65_536)
 
 
-def start(server: ScriptedServer, folder: str) -> tuple[float, float]:
-    """Seconds until the prompt has drawn a typed key, and until the banner."""
+def start(server: ScriptedServer, folder: str) -> tuple[float, float, float]:
+    """Seconds until the prompt has drawn a typed key, the CPU used by then, and the banner."""
     env = os.environ | {"HINTLOOP_HOME": folder, "ANTHROPIC_API_KEY": server.api_key}
     env |= {"TERM": "xterm", "PYTHONDONTWRITEBYTECODE": ""}
     flags = ["--provider", "anthropic", "--base-url", server.url, "--project-dir", folder]
@@ -45,12 +47,13 @@ def start(server: ScriptedServer, folder: str) -> tuple[float, float]:
         os.write(ours, b"Z")
         read_until(ours, b"Z")
         ready = time.perf_counter() - began
+        cpu = sum(psutil.Process(program.pid).cpu_times()[:2])
         read_until(ours, b"mode")
         banner = time.perf_counter() - began
         program.terminate()
     os.close(ours)
     os.close(theirs)
-    return ready, banner
+    return ready, cpu, banner
 
 
 class Discard(Pipes):
@@ -75,8 +78,8 @@ def draw(reply: str) -> float:
 def main() -> None:
     with ScriptedServer() as server, tempfile.TemporaryDirectory() as folder:
         start(server, folder)  # compiles the bytecode
-        ready, banner = zip(*(start(server, folder) for _ in range(STARTS)), strict=True)
-    for name, times in (("Prompt takes a key", ready), ("Banner", banner)):
+        ready, cpu, banner = zip(*(start(server, folder) for _ in range(STARTS)), strict=True)
+    for name, times in (("Prompt takes a key", ready), ("CPU by then", cpu), ("Banner", banner)):
         print(
             f"{name}: median {statistics.median(times) * 1000:.0f} ms, best {min(times) * 1000:.0f}"
         )

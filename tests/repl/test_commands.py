@@ -54,6 +54,13 @@ def test_the_model_hears_of_the_users_command_but_not_of_a_key(pipe, server):
     assert server.api_key not in told and len(server.requests) == 1
 
 
+def test_an_image_is_attached(pipe, server, project):
+    image = pytest.importorskip("PIL.Image")
+    image.new("RGB", (4, 4)).save(project / "shot.png")
+    assert "Attached shot.png" in pipe("What is in @shot.png?")
+    assert "image/png" in sent(server)
+
+
 def test_a_skill_is_a_command_and_a_path_is_not(pipe, server):
     pipe("/commit only the docs", "/etc/hosts is wrong")
     assert "commit/SKILL.md" in sent(server) and "only the docs" in sent(server)

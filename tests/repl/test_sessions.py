@@ -4,6 +4,7 @@ import os
 import re
 import signal
 import stat
+from contextlib import suppress
 
 import psutil
 import pytest
@@ -13,6 +14,11 @@ from hintloop.config.settings import is_trusted
 from hintloop.testing import Call, Fail, Stall
 
 pytestmark = pytest.mark.slow
+
+
+def alive(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.status() != psutil.STATUS_ZOMBIE
 
 
 def assert_restored(terminal):
@@ -51,6 +57,24 @@ def test_a_signal_restores_the_terminal_and_ends_every_command(launch, server, e
     assert "hintloop --resume" in repl.see("exit=130")
     assert_restored(repl)
     eventually(lambda: not running("603.25"))
+
+
+def test_closing_the_window_at_an_approval_leaves_no_process(launch, server, project):
+    server.add(Call("Bash", {"command": "touch made"}))
+    repl = launch("--permission-mode", "ask")
+    repl.enter("go")
+    repl.see("Run this command?")
+    processes = psutil.Process(int(repl.ask("pane_pid"))).children(recursive=True)
+    repl("new-window", "-d")
+    repl("kill-pane")
+    eventually(lambda: not any(map(alive, processes)), 30)
+    assert not (project / "made").exists()
+
+
+def test_a_bad_flag_is_one_line_and_restores_the_terminal(launch):
+    repl = launch("--resume", "nothing", ready="exit=")
+    assert "Traceback" not in repl.text() and "hintloop: " in repl.text()
+    assert_restored(repl)
 
 
 def test_with_no_key_the_set_up_saves_one_privately(launch, server, home):

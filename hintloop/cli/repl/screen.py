@@ -65,7 +65,7 @@ class Screen(Terminal):
             key_bindings=merge_key_bindings([self._editor.keys(), self._keys()]),
             color_depth=ColorDepth.DEPTH_4_BIT if self.coloured else ColorDepth.DEPTH_1_BIT,
             erase_when_done=True,
-            min_redraw_interval=1 / 30,
+            min_redraw_interval=1 / 60,
             terminal_size_polling_interval=0.5 if os.name == "nt" else None,
             before_render=self._begin_frame,
             after_render=self._end_frame,
