@@ -20,6 +20,7 @@ from hintloop.errors import ConversationError
 from hintloop.permissions.actions import Action
 from hintloop.runtime import CancelToken, current_token, start_thread
 from hintloop.system_state import SystemState
+from hintloop.workspace.patterns import within
 
 if TYPE_CHECKING:
     from hintloop.checkpoints.ledger import Ledger
@@ -34,6 +35,7 @@ _BEAT_SECONDS = 0.25
 class _Watch:
     action: Action
     run: str
+    jobs: int  # how many had been started before it
     id: str = field(default_factory=lambda: os.urandom(8).hex())
     token: CancelToken = field(default_factory=CancelToken)
     ended: threading.Event = field(default_factory=threading.Event)
@@ -83,7 +85,7 @@ class Checkpoints:
         """The call may start when the future is done. `after` must follow, with the same object."""
         if action.kind in _HARMLESS:
             return _done(None)
-        watch = self._watches[id(action)] = _Watch(action, self._run)
+        watch = self._watches[id(action)] = _Watch(action, self._run, self._jobs_started)
         return self._enqueue(lambda: self._begin(watch), watch.token)
 
     def after(self, action: Action) -> Future[list[str]]:
@@ -93,10 +95,23 @@ class Checkpoints:
         watch.token.cancel()
         watch.ended.set()
         began, ended = watch.began, time.monotonic()
+        if self._jobs_started > watch.jobs:
+            self._enqueue(lambda: self._ledger.note_gap(watch.run, "job"))
         return self._enqueue(lambda: self._end(watch, ended - began if began else 0))
+
+    @property
+    def _jobs_started(self) -> int:
+        return self._state.shell.jobs.started
+
+    def _is_scratch(self, path: str) -> bool:
+        if within(path, self._folders):
+            return False
+        return self._state.workspace.is_temporary(*self._state.workspace.real_paths(path))
 
     def _begin(self, watch: _Watch) -> None:
         edited = watch.action.target if watch.action.kind == "edit" else None
+        if edited and self._is_scratch(edited):
+            return
         if self._ledger.begin(watch.id, watch.run, edited):
             watch.began = time.monotonic()
             if not edited:

@@ -94,6 +94,9 @@ class Ledger:
             )
         else:
             self._tell(run, gap, f"Undo may not cover this run: a checkpoint failed ({error}).")
+        self.note_gap(run, gap)
+
+    def note_gap(self, run: str, gap: str) -> None:
         with suppress(*_FAILURES), self._open() as recorder, recorder.store.transaction():
             recorder.note_gap(run, gap)
 

@@ -23,6 +23,7 @@ _GAPS = {
     "special": "it is a pipe, socket or device",
     "unreadable": "it cannot be read",
     "huge": "the project is too large to follow all that commands do",
+    "job": "the run started a background job, and what that changed between calls stays",
     "failed": "a checkpoint could not be taken",
     "lost": "the store is damaged",
     "expired": "the run's record was dropped, for its age or to save space",

@@ -7,7 +7,6 @@ from hintloop.errors import ConfigError
 
 Mode = Literal["plan", "ask", "auto", "bypass"]
 MODES: tuple[Mode, ...] = get_args(Mode)
-PLAN_REFUSAL = "Plan mode changes nothing. Present a plan with ExitPlanMode."
 
 Kind = Literal[
     "read",  # the target is an absolute path
@@ -40,6 +39,11 @@ class Verdict:
 
 def forbidden(rule: str) -> Verdict:
     return Verdict("deny", f"The rule {rule} forbids it. Do not try it another way.")
+
+
+def plan_refusal(sub_agent: bool) -> str:
+    step = "Report what should change." if sub_agent else "Present a plan with ExitPlanMode."
+    return f"Plan mode changes nothing. {step}"
 
 
 def as_mode(name: str) -> Mode:

@@ -7,7 +7,9 @@ from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
 from hintloop.permissions import destructive, read_only, shell_state, wrappers
-from hintloop.permissions.actions import PLAN_REFUSAL, Verdict, forbidden
+from hintloop.permissions.actions import Verdict, forbidden, plan_refusal
+from hintloop.permissions.git_reach import beyond_sandbox
+from hintloop.permissions.losses import loss_by, loss_by_removal
 from hintloop.permissions.parts import Part, parts_of, rough_parts
 from hintloop.permissions.places import Places
 from hintloop.permissions.rules import Rules
@@ -50,6 +52,18 @@ class CommandJudge:
         self._parts = rough_parts(command, directory, state.workspace) if parts is None else parts
         self._direct = [part for part in self._parts if not part.indirect]
 
+    def need_to_leave(self) -> str | None:
+        """Why the sandbox would leave this half done, if it would."""
+        if not (self._confined and self._parsed):
+            return None
+        # The sandbox holds parts of .git in place.
+        if (
+            loss_by_removal(self._parts, self._state, self._places.folders)
+            == destructive.REPOSITORY
+        ):
+            return "The sandbox cannot remove a repository."
+        return beyond_sandbox(self._parts, self._places.folders)
+
     def verdict(self, *, any_command: bool) -> Verdict:
         """`any_command` is for a rule that allows the whole tool."""
         mode = self._state.permission_mode
@@ -57,11 +71,12 @@ class CommandJudge:
             return forbidden(rule)
         reads = self._parsed and all(self._is_reader(p) and not p.outputs for p in self._direct)
         if mode == "plan" and not reads:
-            return Verdict("deny", f"Only commands that are plainly read-only run. {PLAN_REFUSAL}")
+            refusal = plan_refusal(bool(self._state.parent))
+            return Verdict("deny", f"Only commands that are plainly read-only run. {refusal}")
         if mode == "bypass" or self._allow.for_whole_command(self._command):
             return Verdict("allow", read_only=reads)
-        if loss := self._loss():
-            return Verdict("ask", loss, self._exact_rule(), unconfined=self._needs_repository(loss))
+        if loss := loss_by(self._parts, self._state, self._places.folders):
+            return Verdict("ask", loss, self._exact_rule())
         unchecked = self._deny.commands and any(part.nameless for part in self._parts)
         if any_command and not unchecked:
             return Verdict("allow", read_only=reads)
@@ -111,6 +126,7 @@ class CommandJudge:
             if any(self._deny.paths.values()):
                 named = read_only.paths_named(part.argv) if part.argv else []
                 removed = destructive.removed_paths(part.argv) if part.argv else []
+                removed += destructive.overwritten_paths(part.argv) if part.argv else []
                 # The sandbox hides these itself, and knows a path from a word that looks like one.
                 opened = [*part.inputs, *(named if self._opens_arguments(part) else [])]
                 for kind, names in (("read", opened), ("edit", [*part.outputs, *removed])):
@@ -121,24 +137,6 @@ class CommandJudge:
 
     def _opens_arguments(self, part: Part) -> bool:
         return not self._confined and part.argv[:1] != ["find"]
-
-    def _loss(self) -> str | None:
-        for part in filter(lambda part: part.argv, self._parts):
-            argv = wrappers.plain_form(part.argv)
-            paths = filter(None, part.locate(destructive.removed_paths(argv)))
-            losses = [destructive.loss_by_git(argv)]
-            for folder, name in map(os.path.split, paths):  # removing a link leaves its target
-                real = os.path.join(*self._state.workspace.real_paths(folder), name)
-                losses += [
-                    destructive.loss_by_removing(os.path.normpath(real), self._places.folders)
-                ]
-            if loss := next(filter(None, losses), None):
-                return loss
-        return None
-
-    def _needs_repository(self, loss: str) -> bool:
-        # The sandbox holds parts of .git in place, so in there it would be left half removed.
-        return loss == destructive.REPOSITORY and len(self._direct) == 1
 
     def _is_reader(self, part: Part) -> bool:
         if part.opaque or not all(map(shell_state.is_harmless, part.assigned)):

@@ -1,5 +1,6 @@
 """Commands that plainly destroy what undo has no copy of: ignored files and git's own data."""
 
+import re
 from collections.abc import Sequence
 from itertools import pairwise
 from pathlib import PurePath
@@ -30,6 +31,24 @@ def removed_paths(argv: Sequence[str]) -> list[str]:
     return []
 
 
+def overwritten_paths(argv: Sequence[str], *, into_folder: bool = False) -> list[str]:
+    """Where a copy or a move lands. With `into_folder`, also where it would in a folder."""
+    given = split(argv[1:])
+    if argv[0] == "tee":
+        return [] if given.has("-a --append") else given.operands
+    careful = given.has("-n -i -b -t --no-clobber --backup --target-directory")
+    if argv[0] not in ("cp", "mv") or careful or not given.operands:
+        return []
+    *sources, target = given.operands
+    return [target, *(f"{target}/{PurePath(path).name}" for path in sources if into_folder)]
+
+
+def root_if_empty(argv: Sequence[str]) -> list[str]:
+    """The variables that would turn `rm -r $NAME/*` on the whole disk if they were empty."""
+    found = (re.fullmatch(r'"?\$\{?([A-Za-z_]\w*)\}?"?/"?\*', arg) for arg in argv[1:])
+    return [match[1] for match in found if match and argv[0] == "rm"]
+
+
 def loss_by_removing(path: str, folders: Sequence[str]) -> str | None:
     if any(within(folder, [path]) for folder in folders):
         return "It removes the whole project, with files that undo cannot restore."
@@ -46,6 +65,8 @@ def loss_by_git(argv: Sequence[str]) -> str | None:
         return None
     if name == "clean" and given.has("-x -X"):
         return "It deletes ignored files, which undo cannot restore."
+    if name == "clean" and len(given.values("-f --force")) > 1:
+        return "It deletes nested repositories, which undo cannot restore."
     if name == "push" and (
         given.has("-f -d --force-with-lease --delete --mirror --prune")
         or any(operand.startswith(("+", ":")) for operand in given.operands)

@@ -30,6 +30,7 @@ class Part:
     opaque: bool = False  # it may run something that cannot be seen here
     nameless: bool = False  # not even the program that it runs is known
     indirect: bool = False  # another part runs it, as `sudo` or `sh -c` do
+    emptied: list[str] = field(default_factory=list)  # the outputs that are not appended to
 
     def locate(self, names: Iterable[str | None]) -> list[str | None]:
         """Each name as an absolute path, from every directory that the shell may be in."""
@@ -85,6 +86,8 @@ class _Reader:
             if redirect.opens_file and not _DEVICES.fullmatch(redirect.target.value or ""):
                 names = self._expand(redirect.target, here)
                 (part.outputs if redirect.writes else part.inputs).extend(names or [None])
+                if redirect.writes and ">>" not in redirect.operator:
+                    part.emptied += names or []
         if isinstance(stage, Compound):
             return self._compound(stage, part, depth)
         return self._command(stage, part, depth)

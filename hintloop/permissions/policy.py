@@ -1,6 +1,7 @@
 """Decides whether a call runs, asks or is refused."""
 
 import os
+import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import PurePath
@@ -8,7 +9,7 @@ from typing import TYPE_CHECKING, Literal
 
 from hintloop.errors import ConfigError
 from hintloop.permissions import shell_state
-from hintloop.permissions.actions import PLAN_REFUSAL, Action, Verdict, forbidden
+from hintloop.permissions.actions import Action, Verdict, forbidden, plan_refusal
 from hintloop.permissions.places import Places
 from hintloop.permissions.rules import NETWORK, Rules, host_of
 from hintloop.text import one_line, printable
@@ -18,6 +19,7 @@ from hintloop.workspace.patterns import escape, within
 from hintloop.workspace.sandbox import SandboxedWorkspace
 
 if TYPE_CHECKING:
+    from hintloop.permissions.commands import CommandJudge
     from hintloop.system_state import SystemState
 
 _ALLOW = Verdict("allow")
@@ -36,6 +38,7 @@ class Policy:
         self.allow = Rules(self.folders, machine or Machine(), denying=False)
         self.deny = Rules(self.folders, machine or Machine(), denying=True)
         self.notices: list[str] = []
+        self.started = time.time_ns()  # an older file is not the agent's own
         self._save = save
         self._said_no_sandbox = False
         # The shell's changes that each open offer showed, and those accepted with "always".
@@ -88,7 +91,7 @@ class Policy:
         if action.kind == "internal":
             return _ALLOW
         if mode == "plan" and (action.kind == "edit" or not read_only):
-            return Verdict("deny", PLAN_REFUSAL)
+            return Verdict("deny", plan_refusal(bool(state.parent)))
         if action.kind in ("read", "edit"):
             return self._judge_path(tool, action, state)
         if mode == "bypass" or self._rule(self.allow, tool, action):
@@ -135,13 +138,11 @@ class Policy:
         return Verdict("ask", reason, () if private else (rule,), summary, unconfined=True)
 
     def _judge_command(self, tool: str, action: Action, state: "SystemState") -> Verdict:
-        from hintloop.permissions.commands import CommandJudge
-
         sandboxed, mode = state.workspace.confined, state.permission_mode
         leaving = sandboxed and action.unsandboxed
-        rules, confined = (self.allow, self.deny), sandboxed and not leaving
-        places = self._places(state.workspace.unconfined() if leaving else state.workspace, state)
-        judge = CommandJudge(action.target, state, places, rules, confined=confined)
+        judge = self._command_judge(action.target, state, leaving)
+        if need := mode != "bypass" and judge.need_to_leave():
+            leaving, judge = True, self._command_judge(action.target, state, True)
         any_command = bool(self.allow.for_tool(tool, "command"))
         verdict = judge.verdict(any_command=any_command)
         if verdict.decision == "deny":
@@ -150,11 +151,20 @@ class Policy:
         if verdict.decision == "allow" and not granted:
             # It has no need to leave, and a confined command may have planted a `git` or an `ls`.
             return verdict
-        if leaving or (sandboxed and verdict.unconfined):
+        if leaving:
+            verdict = replace(verdict, reason=verdict.reason or need or "")
             return self._leave_sandbox(verdict, action.target, state)
         if verdict.decision == "ask" and mode == "auto" and not sandboxed:
             self._say_no_sandbox(state)
         return verdict
+
+    def _command_judge(self, command: str, state: "SystemState", leaving: bool) -> "CommandJudge":
+        from hintloop.permissions.commands import CommandJudge
+
+        workspace = state.workspace.unconfined() if leaving else state.workspace
+        places, rules = self._places(workspace, state), (self.allow, self.deny)
+        confined = state.workspace.confined and not leaving
+        return CommandJudge(command, state, places, rules, confined=confined)
 
     def _leave_sandbox(self, verdict: Verdict, command: str, state: "SystemState") -> Verdict:
         """Sandboxed commands set the shell up unseen, so the user sees what this one inherits."""

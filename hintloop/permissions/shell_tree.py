@@ -23,6 +23,8 @@ _BLANK = re.compile(rb"([ \t\n]|\\\n)*")
 _NAME = re.compile(rb"[A-Za-z_]\w*")
 _ONE_WORD = ("variable_assignment", "concatenation", "simple_expansion", "command_name")
 _PIPED = re.compile(rb"""(<<-? ?['"]?\w+['"]?)((?: +[12]?>>?&? ?[\w./-]+)+)(?= +\|[^|])""")
+_TIMED = re.compile(rb"time +(?=\(|(\{|for|while|until|if)\s)")
+_DELIMITER = re.compile(rb"""(['"]?)(\w\w+|[A-Z])\1(?=[\s;<>|&])""")
 _ESCAPE = re.compile(r"\\.", re.DOTALL)
 _SUBSTITUTION = re.compile(r"`|\$[(\[]|\$\{(?!\w+\})")
 
@@ -74,6 +76,13 @@ def _repairs(root: "Node", source: bytes) -> Iterator[tuple[int, int, bytes]]:
                     yield name.start(), name.end(), b"{%s}" % name[0]
         if node.type == "heredoc_redirect" and (line := _PIPED.match(source, node.start_byte)):
             yield line.start(), line.end(), line[2] + b" " + line[1]  # as in `<<EOF 2>&1 | tail`
+        if node.type in ("command", "ERROR"):
+            for sign in (child for child in node.children if child.type in ("==", "=~")):
+                yield sign.start_byte, sign.start_byte, b"\\"  # as in `echo === a ===`
+        if node.type == "command_name" and (timed := _TIMED.match(source, node.start_byte)):
+            yield timed.start(), timed.end(), b""
+        if node.type == "heredoc_start":
+            yield from _here_document_repairs(node, source)
         if node.type in _ONE_LINE:
             for left, right in pairwise(c for c in node.children if c.type != "comment"):
                 end, gap = left.end_byte, source[left.end_byte : right.start_byte + 1]
@@ -82,6 +91,30 @@ def _repairs(root: "Node", source: bytes) -> Iterator[tuple[int, int, bytes]]:
                 elif b"\n" in gap.replace(b"\\\n", b"") or re.search(rb"\s#", gap[:-1]):
                     _require(node.type != "variable_assignment")
                     yield end, end, b";"  # after a pipeline of three, the line's end is missed
+
+
+def _here_document_repairs(start: "Node", source: bytes) -> Iterator[tuple[int, int, bytes]]:
+    """These change the body's spacing and the delimiter, but nothing that runs."""
+    if not (form := _DELIMITER.match(source, start.start_byte)):
+        return
+    quoted, name = form[1], form[2]
+    if source[form.end() : form.end() + 2] == b"; ":
+        yield form.end(), form.end() + 1, b" ||"  # after which the directory is as unsure
+    first = source.index(b"\n", form.end()) + 1
+    tabs = rb"\t*" if source[: start.start_byte].rstrip().endswith(b"<<-") else b""
+    if not (end := re.compile(rb"^%s%s$" % (tabs, name), re.MULTILINE).search(source, first)):
+        return
+    body = source[first : end.start()]
+    if not quoted and b"\\\n" in body:  # bash joins such lines before it looks for the end
+        return
+    if re.search(rb"^\s*" + name, body, re.MULTILINE):  # as in EOFError, taken for the end
+        between, longer = source[form.end(2) : end.end()], name + b"_END"
+        _require(longer not in body)
+        yield form.end(2), end.end(), b"_END" + between + b"_END"
+    if body.startswith(b"\\"):
+        yield first, first, b"_\n"
+    if not quoted and (indent := re.search(rb"^\s+(?=\$[({])", body, re.MULTILINE)):
+        yield first + indent.start(), first + indent.end(), b""
 
 
 def _check(node: "Node", source: bytes) -> None:

@@ -231,3 +231,10 @@ def test_what_read_is_denied_is_never_copied(make_agent, sandboxed, server, put,
         assert [zlib.decompress(data) for (data,) in db.execute("SELECT data FROM contents")] == [
             b""
         ]
+
+
+def test_undo_says_that_it_does_not_cover_a_background_job(agent, server):
+    server.add(bash("sleep 60; touch late", run_in_background=True), "Done.")
+    assert finish(agent).files_changed == []
+    report = agent.undo()
+    assert report.not_covered == ["."] and "background job" in report.reasons["."]

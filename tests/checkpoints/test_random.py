@@ -77,7 +77,7 @@ def seeds(quick, all):
     return [s if s < quick else pytest.param(s, marks=pytest.mark.slow) for s in range(all)]
 
 
-@pytest.mark.parametrize("seed", seeds(2, 20))
+@pytest.mark.parametrize("seed", seeds(1, 20))
 def test_runs_are_undone_and_redone_exactly(actor, project, picture, seed):
     rng = random.Random(seed)
     for _ in range(20):
@@ -101,7 +101,7 @@ def test_runs_are_undone_and_redone_exactly(actor, project, picture, seed):
         assert picture() == after
 
 
-@pytest.mark.parametrize("seed", seeds(3, 30))
+@pytest.mark.parametrize("seed", seeds(1, 30))
 def test_none_of_the_user_s_work_is_lost(actor, project, picture, seed):
     rng = random.Random(seed)
     for _ in range(20):

@@ -33,6 +33,7 @@ TABLE = {
         jq '.name' a.txt
         tree -L 2
         du -sh . 2>&1
+        echo === a.txt ===; cat a.txt
         echo "$HOME" $(pwd) `whoami`
         printf '%s\n' a b
         cd src && cat ../a.txt
@@ -194,6 +195,7 @@ TABLE = {
         find . -exec curl {} \;
         sh -c "eval 'git push'"
         for i in 1; do git push; done
+        time for i in 1; do git push; done
         git push; echo 'open
         echo x > locked/a
         rm locked/a

@@ -13,7 +13,7 @@ TOKEN = "s3cret/value+1"
 PEM = "-----BEGIN KEY-----\nAAAAB3NzaC1yc2E\n-----END KEY-----"
 
 
-@pytest.mark.parametrize("mode", ["auto", "bypass"])
+@pytest.mark.parametrize("mode", ["auto", pytest.param("bypass", marks=pytest.mark.slow)])
 def test_secrets_reach_commands_and_nothing_else(make_agent, server, home, project, mode):
     show = 'echo "$TOKEN"; echo -n "$TOKEN" | base64; echo "$PEM" > key; export COPY=$TOKEN'
     server.add(
@@ -54,7 +54,7 @@ def test_plan_mode_holds_for_the_shell_and_for_sub_agents(make_agent, server, pr
     events = list(make_agent(permission_mode="plan", allow=["Bash"]).run("Go"))
     read, written, delegated, _ = results(events)
     assert read["output"] == "text"
-    assert "Plan mode" in written["error"] and "Plan mode" in delegated["error"]
+    assert "ExitPlanMode" in written["error"] and "Report what should" in delegated["error"]
     assert [path.name for path in project.iterdir()] == ["a"]
     assert not of_type(events, "approval_request")
 

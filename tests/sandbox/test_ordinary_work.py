@@ -107,7 +107,7 @@ def answers(port):
         return client.connect_ex(("127.0.0.1", port)) == 0
 
 
-@pytest.fixture(params=["folder", "server"])
+@pytest.fixture(params=["folder", pytest.param("server", marks=pytest.mark.slow)])
 def remote(request, git, tmp_path):
     git(tmp_path, "init", "-q", "--bare", "remote.git")
     if request.param == "folder":

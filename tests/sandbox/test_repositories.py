@@ -1,7 +1,7 @@
 import os
 
 import pytest
-from support import eventually
+from support import eventually, of_type
 
 
 @pytest.fixture
@@ -14,7 +14,9 @@ def repository(git, project):
     return project
 
 
-@pytest.mark.parametrize("place", ["top", "subfolder", "worktree", "submodule"])
+@pytest.mark.parametrize(
+    "place", ["top", "subfolder", "worktree", pytest.param("submodule", marks=pytest.mark.slow)]
+)
 def test_commits_work_and_config_and_hooks_stay(sandboxed, git, repository, place):
     folder = {"top": repository, "subfolder": repository / "sub"}.get(place)
     if place == "worktree":
@@ -95,8 +97,34 @@ def test_a_commit_does_not_delete_hidden_files(sandboxed, git, repository):
     assert "sub/a" in git(repository, "ls-tree", "-r", "HEAD")
 
 
-def test_removing_the_repository_asks_and_then_works(sandboxed, repository):
+def test_starting_the_repository_anew_asks_and_then_works(sandboxed, git, repository):
     user = sandboxed(allow_all=True)
-    user.succeeds("rm -rf .git")
-    assert ["undo cannot" in question.reason for question in user.questions] == [True]
-    assert os.listdir(repository) == ["sub"]
+    user.succeeds("rm -rf .git && git init -q && git add -A && git commit -qm Anew")
+    (question,) = user.questions
+    assert "undo cannot" in question.reason and "outside the sandbox" in question.reason
+    assert git(repository, "log", "--format=%s") == "Anew"
+
+
+def test_a_checkout_from_a_subfolder_is_not_left_half_done(sandboxed, git, repository):
+    (repository / "top").write_text("new")
+    git(repository, "branch", "old")
+    git(repository, "add", ".")
+    git(repository, "commit", "-qm", "Second")
+    user = sandboxed(allow_all=True, working_directory=repository / "sub")
+    user.succeeds("git checkout -qb topic && git checkout a && git checkout HEAD -- a")
+    assert user.questions == []
+    user.succeeds("git checkout old")
+    assert len(user.questions) == 1 and git(repository, "status", "--porcelain") == ""
+
+
+def test_a_worktree_is_removed_whole(sandboxed, git, repository):
+    git(repository, "worktree", "add", "-q", "tree")
+    user = sandboxed(allow_all=True)
+    user.succeeds("git worktree remove tree")
+    assert len(user.questions) == 1 and not (repository / ".git/worktrees/tree").exists()
+
+
+def test_a_scratch_file_is_not_among_the_changes(sandboxed, project):
+    user = sandboxed()
+    user.call("Write", file_path=f"/tmp/try-{os.urandom(8).hex()}.py", content="print(1)")
+    assert user.agent.undo().not_covered == [] and not of_type(user.events, "notice")

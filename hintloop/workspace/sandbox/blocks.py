@@ -30,7 +30,9 @@ _LOGIN = re.compile(
     re.IGNORECASE,
 )
 _TAIL = 20_000
-_RETRY = "If that is needed, repeat the command with unsandboxed=true, which asks the user."
+_RETRY = (
+    "If that is needed, repeat the part that failed with unsandboxed=true, which asks the user."
+)
 
 NETWORK = f"The sandbox has no network, and cannot reach servers outside it. {_RETRY}"
 
@@ -54,6 +56,8 @@ def explain(output: str, layout: Layout, unseen: Sequence[str] = ()) -> str | No
     refused = _REFUSED.search(output) or "can only add regular files" in output  # so says git
     if refused and any(os.path.basename(p) in output for p in layout.denied):
         return "The sandbox hides paths that a deny rule covers. Go on without them."
+    if "update of config-file failed" in output.lower():
+        return "Git changed the branch, and only its config is read-only here. Do not repeat it."
     if _WRITE.search(output):
         return (
             "The sandbox can write only to the project and $TMPDIR, and not to git's config and "

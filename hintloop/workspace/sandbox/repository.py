@@ -26,7 +26,7 @@ def read_small(path: str | os.PathLike[str]) -> str:
         return ""
 
 
-def _top(folder: str) -> str | None:
+def checkout_of(folder: str) -> str | None:
     while not os.path.lexists(join(folder, ".git")):
         if folder == (folder := dirname(folder)):
             return None
@@ -46,7 +46,7 @@ def _follow(folder: str, file: str) -> str:
 
 def data_folders(folder: str) -> list[str]:
     """The folders that a commit writes to: this checkout's own, then the shared one."""
-    if (top := _top(folder)) is None or islink(entry := join(top, ".git")):
+    if (top := checkout_of(folder)) is None or islink(entry := join(top, ".git")):
         return []
     if isdir(entry):
         return [entry]
@@ -60,7 +60,7 @@ def data_folders(folder: str) -> list[str]:
 
 def control_files(folder: str) -> list[str]:
     """Hooks, config and the files that say where those are. They need not exist."""
-    if (top := _top(folder)) is None:
+    if (top := checkout_of(folder)) is None:
         return []
     data = data_folders(top)
     found = [] if data == [join(top, ".git")] else [join(top, ".git")]
