@@ -13,7 +13,6 @@ from pathlib import Path
 from hintloop.cli.arguments import _amount, _count, add_agent_flags, agent_options
 from hintloop.cli.output import ExitCode, warn, write
 from hintloop.config.choice import choose
-from hintloop.config.paths import home
 from hintloop.config.variables import load_variables
 from hintloop.errors import ConfigError, HintloopError
 from hintloop.evals import cluster, progress, report, suites, summary
@@ -25,7 +24,6 @@ from hintloop.evals.statistics import Score
 from hintloop.evals.task import Task
 from hintloop.loop.assembly import DEFAULT_MAX_ITERATIONS
 from hintloop.messages import Json
-from hintloop.workspace.patterns import within
 
 _JOBS = 4
 _NOT_HERE = {"project_dir": "--project-dir", "add_dir": "--add-dir", "trust": "--trust"}
@@ -89,17 +87,12 @@ def _evaluate(args: Namespace) -> int:
 def _plan(args: Namespace, tasks: list[Task]) -> Plan:
     options = agent_options(args)
     container = options.pop("workspace", None)
-    if container and not container.startswith(("docker://", "podman://")):
-        raise ConfigError("Each task needs its own workspace: docker://IMAGE or podman://IMAGE.")
+    container = None if container == "local" else container
     if args.ray and args.otel:
         raise ConfigError("--otel does not work with --ray.")
     how = confinement(options.pop("permission_mode", None), options.pop("sandbox", None), container)
     sources = [args.tasks, *filter(None, [args.repos, *{task.repository for task in tasks}])]
     hidden = (*with_history(sources), *map(os.path.realpath, own_paths(args.out)))
-    if within(os.path.realpath(home()), hidden):
-        raise ConfigError(
-            f"The tasks' folder is hidden from the agent, so it cannot hold {home()}."
-        )
     # The key may be in a .env file, which a task's own agent would not read.
     variables = load_variables(Path.cwd())
     for notice in variables.notices:
@@ -134,7 +127,7 @@ def _settings(suite: str, plan: Plan) -> Json:
         **{name: value for name, value in options.items() if name not in private},
         "max_iterations": plan.max_iterations,
         "timeout": plan.seconds,
-        "confinement": plan.confinement,
+        "confinement": plan.container or plan.confinement,
     }
 
 

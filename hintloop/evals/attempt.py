@@ -19,6 +19,7 @@ from hintloop.evals.replay import Replayer
 from hintloop.evals.result import Outcome, Result
 from hintloop.evals.task import Files, SetupFailed, Task
 from hintloop.events import IterationStart, Usage
+from hintloop.permissions.rules import NETWORK
 from hintloop.runtime import start_thread
 from hintloop.text import one_line, shorten
 from hintloop.workspace.shell import Outcome as Ran
@@ -77,7 +78,7 @@ class _Attempt:
     def _set_up(self) -> Work[None]:
         self._bench.lay_out()
         if command := self._task.setup:
-            ran = yield from self._command(command, _SETUP_SECONDS, allow=["Sandbox(network)"])
+            ran = yield from self._command(command, _SETUP_SECONDS, allow=[NETWORK])
             if ran.exit_code != 0:
                 self._outcome.test_log = ran.output
                 raise SetupFailed(f"The set-up command failed: {_last_line(ran.output) or command}")

@@ -3,15 +3,18 @@
 import os
 import shutil
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
 from hintloop import CodingAgent, HookCall, HookResult, ToolRegistry
+from hintloop.config.paths import home
 from hintloop.errors import ConfigError
 from hintloop.evals.task import Task
-from hintloop.workspace.patterns import escape
+from hintloop.permissions.rules import NETWORK
+from hintloop.workspace.patterns import escape, within
+from hintloop.workspace.remote.address import parse
 from hintloop.workspace.sandbox import probe
 from hintloop.workspace.sandbox.repository import data_folders
 
@@ -36,7 +39,10 @@ class Plan:
     def agent(self, task: Task, project: Path, **changes: Any) -> CodingAgent:
         """Settings files are ignored, so that a score does not depend on whose machine it is."""
         options = {**self.options, **changes}
-        denied = [f"Read({escape(path)})" for path in self.out_of_reach]
+        needed = [Path(sys.prefix), Path(sys.base_prefix), Path(__file__).parent.parent, home()]
+        needed += [Path(self.python).parent.parent] if self.python else []
+        hidden = _all_but(self.out_of_reach, [str(path.resolve()) for path in needed])
+        denied = [f"Read(/{escape(path)})" for path in hidden]
         options |= {
             "working_directory": project,
             "load_settings": False,
@@ -50,7 +56,13 @@ class Plan:
             options |= {"hooks": {"before_tool": _stay_inside}}
         else:
             options |= {"sandbox": "off", "permission_mode": "bypass"}
-            options |= {"workspace": self.container} if self.container else {}
+        if container := self.container:
+            if (
+                NETWORK not in options.get("allow", ())
+                and "network" not in parse(container).options
+            ):
+                container += f"{'&' if '?' in container else '?'}network=none"
+            options["workspace"] = container
         return CodingAgent(**options)
 
     def _variables(self, task: Task, project: Path) -> dict[str, str]:
@@ -62,6 +74,15 @@ class Plan:
             if not self.container:
                 env["PATH"] = os.pathsep.join([os.path.dirname(python), *os.get_exec_path()])
         return env
+
+
+def _all_but(paths: Iterable[str], needed: list[str]) -> Iterator[str]:
+    """A folder of tasks may also hold the virtual environment that runs them."""
+    for path in paths:
+        if not any(within(place, [path]) for place in needed):
+            yield path
+        elif path not in needed:
+            yield from _all_but(map(str, Path(path).iterdir()), needed)
 
 
 def _stay_inside(call: HookCall) -> HookResult | None:
@@ -78,6 +99,10 @@ def confinement(mode: str | None, sandbox: str | None, container: str | None) ->
     if mode in ("ask", "plan"):
         raise ConfigError(f"An evaluation asks no questions, so it cannot run in {mode} mode.")
     if container:
+        if not parse(container).mounts_project:
+            raise ConfigError(
+                "Each task needs a workspace of its own: docker://IMAGE or podman://IMAGE."
+            )
         return "container"
     if sandbox != "off" and probe().works:
         return "sandbox"

@@ -11,7 +11,8 @@ from hintloop.errors import HintloopError
 
 PYTHON = '"${PYTHON:-python3}"'  # for a command
 PYTEST = f"{PYTHON} -m pytest -p no:cacheprovider --color=no"
-HAS_PYTEST = f"{PYTHON} -c 'import pytest'"
+PLAIN_PYTEST = f"PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 {PYTEST} -x -q"  # the same on every machine
+HAS_PYTEST = f"{PYTHON} -c 'import _pytest'"
 
 
 class SetupFailed(HintloopError):

@@ -7,7 +7,7 @@ from pathlib import Path, PurePath
 
 from hintloop.errors import ConfigError
 from hintloop.evals.suites.records import parse_json, read_text
-from hintloop.evals.task import HAS_PYTEST, PYTEST, PYTEST_PASSED, File, Shows, Task, files_in
+from hintloop.evals.task import HAS_PYTEST, PLAIN_PYTEST, PYTEST_PASSED, File, Shows, Task, files_in
 
 _PROMPT = """\
 {instructions}
@@ -48,7 +48,7 @@ _LANGUAGES = {
         Shows(r"Tests:.* \d+ passed"),
         rb"\bx(?=(test|it|describe)\()",
     ),
-    "python": _Language(HAS_PYTEST, f"{PYTEST} -x -q", PYTEST_PASSED),
+    "python": _Language(HAS_PYTEST, PLAIN_PYTEST, PYTEST_PASSED),
     "rust": _Language(
         "cargo --version",
         "cargo test --offline -- --include-ignored",

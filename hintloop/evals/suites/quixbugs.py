@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Iterator
 from pathlib import Path
 
-from hintloop.evals.task import HAS_PYTEST, PYTEST, PYTEST_PASSED, File, Task
+from hintloop.evals.task import HAS_PYTEST, PLAIN_PYTEST, PYTEST_PASSED, File, Task
 
 _PROMPT = """\
 {program} has a bug. The text at the end of the file says what the program should do. Find the \
@@ -23,7 +23,7 @@ def load(root: Path) -> Iterator[Task]:
         yield Task(
             name,
             _PROMPT.format(program=program),
-            f"{PYTEST} -x -q {shlex.quote(test)}",
+            f"{PLAIN_PYTEST} {shlex.quote(test)}",
             {program: File.at(root / program), **present("python_programs/node.py")},
             hidden=present(test, f"json_testcases/{name}.json", *_TEST_HELPERS),
             reference={program: File.at(correct)} if correct.is_file() else None,
