@@ -71,6 +71,14 @@ def test_closing_the_window_at_an_approval_leaves_no_process(launch, server, pro
     assert not (project / "made").exists()
 
 
+def test_stderr_leads_to_the_log_but_not_for_the_users_own_command(launch, home):
+    repl = launch()
+    (program,) = psutil.Process(int(repl.ask("pane_pid"))).children()
+    assert (2, str(home / "repl.log")) in [(file.fd, file.path) for file in program.open_files()]
+    repl.enter("!!echo mi''ne >&2")
+    repl.see("mine")
+
+
 def test_a_bad_flag_is_one_line_and_restores_the_terminal(launch):
     repl = launch("--resume", "nothing", ready="exit=")
     assert "Traceback" not in repl.text() and "hintloop: " in repl.text()

@@ -85,7 +85,7 @@ async def plan(session: Session, task: str) -> None:
         return
     await mode(session, "plan")
     if task:
-        await running.run(session, task, mentions.attachments(task, session.root))
+        await running.run(session, task, await in_thread(mentions.attachments, task, session.agent))
 
 
 @command("continue")
@@ -133,7 +133,7 @@ def _show_travel(session: Session, report: UndoReport | None, verb: str, done: s
 async def resume(session: Session, chosen: str) -> None:
     """Take up an earlier conversation."""
     if not chosen:
-        found = await in_thread(list_conversations, session.root)
+        found = await in_thread(list_conversations, session.agent.system_state.project)
         found = [info for info in found if info.id != session.agent.conversation_id]
         if not found:
             session.view.show(note("This project has no other conversation."))
@@ -195,7 +195,10 @@ async def init(session: Session, _: str) -> None:
 async def export(session: Session, name: str) -> None:
     """Save the conversation as Markdown."""
     name = name.strip("'\"") or f"hintloop-{session.agent.conversation_id}.md"
-    path, text = Path(session.root, os.path.expanduser(name)), await in_thread(session.agent.export)
+    path, text = (
+        Path(session.folder, os.path.expanduser(name)),
+        await in_thread(session.agent.export),
+    )
     try:
         with path.open("x", encoding="utf-8") as file:
             file.write(text)

@@ -2,10 +2,11 @@
 
 import asyncio
 import logging
+import os
 import re
 from argparse import Namespace
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from difflib import get_close_matches
 
 from hintloop import ConfigError, HintloopError
@@ -30,7 +31,7 @@ _COMMAND = re.compile(r"/([\w-]*)(?:\s+(.*))?", re.DOTALL)  # not a path, such a
 async def converse(terminal: Terminal, args: Namespace) -> int:
     view, options = View(terminal), await in_thread(agent_options, args)
     options["tools"] = [*options.get("tools", ()), AskUser]
-    with _logging_to_a_file():
+    with _stray_output_logged(terminal):
         try:
             agent = await first_run.make_agent(view, options)
         except Dismissed:
@@ -56,18 +57,18 @@ async def _close(session: Session) -> None:
 
 
 @contextmanager
-def _logging_to_a_file() -> Iterator[None]:
-    """With no handler, a warning would be written across the prompt."""
-    with suppress(OSError):
-        home().mkdir(mode=0o700, parents=True, exist_ok=True)
-    handler = logging.FileHandler(home() / "repl.log", encoding="utf-8", delay=True)
-    handler.setFormatter(logging.Formatter("%(asctime)s %(name)s: %(message)s"))
-    logging.root.addHandler(handler)
-    try:
+def _stray_output_logged(terminal: Terminal) -> Iterator[None]:
+    """A warning or a child's progress bar on stderr would be written across the prompt."""
+    with ExitStack() as undo:
+        if terminal.styled:
+            with suppress(OSError):  # with no log, stderr is better than nothing
+                home().mkdir(mode=0o700, parents=True, exist_ok=True)
+                log = os.open(home() / "repl.log", os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
+                undo.callback(os.close, log)
+                undo.callback(os.close, stderr := os.dup(2))
+                undo.callback(os.dup2, stderr, 2)
+                os.dup2(log, 2)
         yield
-    finally:
-        logging.root.removeHandler(handler)
-        handler.close()
 
 
 class _Dialogue:
@@ -111,7 +112,8 @@ class _Dialogue:
             self._fail(str(error))
         except Exception as error:  # a bug here must not cost the user their session
             logger.error("%s", self._session.agent.system_state.secrets.traceback(error))
-            self._fail(f"{error!r}. This is a bug; see {short_path(home() / 'repl.log')}.")
+            where = short_path(home() / "repl.log") if self._view.terminal.styled else "stderr"
+            self._fail(f"{error!r}. This is a bug. Its traceback is in {where}.")
 
     def _fail(self, message: str) -> None:
         self._session.failed = True
@@ -130,7 +132,7 @@ class _Dialogue:
             await known.handler(session, call[1])
         else:
             text = await in_thread(self._skill_prompt, *call) if call else entry.text
-            attached = mentions.attachments(entry.typed, session.root)
+            attached = await in_thread(mentions.attachments, entry.typed, session.agent)
             self._view.show(*(note(f"Attached {path}") for path in attached))
             await running.run(session, text, attached)
 

@@ -99,7 +99,10 @@ async def _ask_for_trust(view: View, options: dict[str, Any]) -> None:
 
 def sandbox(agent: CodingAgent) -> str:
     """Blocks while the system is probed."""
-    return "sandbox on" if agent.system_state.workspace.confined else "no sandbox"
+    state = agent.system_state
+    if state.address:
+        return f"in {state.address}"
+    return "sandbox on" if state.workspace.confined else "no sandbox"
 
 
 def banner(agent: CodingAgent, sandbox: str) -> list[Line]:

@@ -4,7 +4,7 @@ import os
 import re
 from pathlib import Path
 
-from hintloop import CodingAgent
+from hintloop import CodingAgent, SystemState, ToolError
 from hintloop.cli.repl.terminal import Option, Suggestions
 
 _MENTION = re.compile(r'(?<![^\s(])@(?:"([^"\n]+)"|(\S+))')
@@ -12,13 +12,24 @@ _BEING_TYPED = re.compile(r'(?<![^\s(])@(?:"([^"\n]*)|([^\s"]*))\Z')
 _LONGEST_PART = 200
 
 
-def attachments(prompt: str, root: str) -> list[str]:
-    """Only files that exist, so that `@property` and `@someone` stay words."""
+def attachments(prompt: str, agent: CodingAgent) -> list[str]:
+    """Blocks. Only files that exist, so that `@property` and `@someone` stay words."""
     found = []
     for quoted, bare in _MENTION.findall(prompt):
         spellings = [quoted] if quoted else [bare, bare.rstrip(".,:;!?)'\"")]
-        found += [p for p in spellings if os.path.isfile(Path(root, os.path.expanduser(p)))][:1]
+        found += [p for p in spellings if _is_file(p, agent.system_state)][:1]
     return list(dict.fromkeys(found))
+
+
+def _is_file(name: str, state: SystemState) -> bool:
+    path = os.path.join(state.root, os.path.expanduser(name))
+    if state.host_root:
+        return os.path.isfile(path)
+    try:
+        state.workspace.read_bytes(path)
+    except ToolError:
+        return False
+    return True
 
 
 def suggest(line: str, agent: CodingAgent) -> Suggestions:

@@ -43,6 +43,11 @@ class Session:
     def root(self) -> str:
         return self.agent.system_state.root
 
+    @property
+    def folder(self) -> str:
+        """On this machine: the project, or where hintloop was started if that is remote."""
+        return self.agent.system_state.host_root or str(self._options.get("working_directory", "."))
+
     def skills(self) -> dict[str, Skill]:
         """Blocks the first time."""
         state = self.agent.system_state
@@ -56,7 +61,7 @@ class Session:
         """The model and the mode stay as they are."""
         now: dict[str, Any] = {
             "resume": conversation_id,
-            "working_directory": self.root,
+            "working_directory": self.folder,
             "permission_mode": self.agent.system_state.permission_mode,
         }
 

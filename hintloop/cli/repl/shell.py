@@ -21,7 +21,7 @@ async def run(session: Session, command: str) -> None:
     """Shows the output, and gives it to the model with the next prompt."""
     process = await asyncio.create_subprocess_shell(
         command,
-        cwd=session.agent.system_state.current_directory,
+        cwd=_folder(session),
         executable=_shell(),
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
@@ -39,19 +39,29 @@ async def run(session: Session, command: str) -> None:
     outcome = "was stopped" if code < 0 else f"exited with {code}"
     if code:
         session.view.show(note(f"It {outcome}."))
-    told = f"The user ran `{command}`, and it {outcome}. Its output:\n{output.told()}"
+    told = (
+        f"The user ran `{command}` on their machine, and it {outcome}. Its output:\n{output.told()}"
+    )
     session.agent.tell(session.agent.system_state.secrets.hide(told))
 
 
 async def hand_over(session: Session, command: str) -> None:
     """Gives the command the terminal. The model is told nothing."""
-    folder = session.agent.system_state.current_directory
+    folder = _folder(session)
     async with session.terminal.lent():
         code = await in_thread(
-            lambda: subprocess.call(command, shell=True, executable=_shell(), cwd=folder)
+            # Our own stderr leads to the log.
+            lambda: subprocess.call(
+                command, shell=True, executable=_shell(), cwd=folder, stderr=subprocess.STDOUT
+            )
         )
     if code:
         session.view.show(note(f"It exited with {code}."))
+
+
+def _folder(session: Session) -> str:
+    state = session.agent.system_state
+    return state.current_directory if state.host_root else session.folder
 
 
 def _shell() -> str | None:
