@@ -146,7 +146,7 @@ class CommandJudge:
             return True
         if not read_only.is_read_only(argv, known=part.known):
             return False
-        programs = part.argv[: len(part.argv) - len(argv) + 1]
+        programs = part.argv[: len(part.argv) - len(argv) + 1] + read_only.run_by_xargs(argv)
         return not any(shell_state.is_altered(name, self._state) for name in programs)
 
     def _may_run(self, part: Part) -> bool:

@@ -69,6 +69,8 @@ def is_read_only(argv: Sequence[str], *, known: bool = True) -> bool:
         return bool(args) and not re.search(r"^-|[$`]|%[^a-zA-Z%]*n", args[0])
     if not known:
         return False
+    if fed := run_by_xargs(argv):
+        return fed[0] in TEXTUAL or fed[0] in _READERS
     if program in _VERSIONED and args in (["--version"], ["-V"]):
         return True
     if program in _UNSAFE_OPTIONS:
@@ -117,6 +119,15 @@ def _git(args: list[str]) -> bool:
     return name in _GIT_READERS or "".join(rest[:1]) in _GIT_VIEWS.get(name, ())
 
 
+def run_by_xargs(argv: Sequence[str]) -> list[str]:
+    """The program that `xargs` runs, as a list of one, if its own options are plain."""
+    if argv[0] != "xargs":
+        return []
+    given = split(argv[1:], "-n -L -d -I", stop=True)
+    plain = given.only("-0 -r -n -L -d -I") and set(given.values("-I")) <= {"{}"}
+    return given.operands[:1] if plain else []
+
+
 def _test(args: list[str]) -> bool:
     return not {"-v", "-R"} & set(args)  # these evaluate an array's index
 
@@ -136,6 +147,9 @@ _CHECKS: dict[str, Callable[[list[str]], bool]] = {
     "[[": lambda args: not any(re.fullmatch("-(v|R|eq|ne|[lg][te])", arg) for arg in args),
     "find": lambda args: not any(map(_FIND_ACTIONS.match, args)),
     "uniq": lambda args: len(split(args, "-f -s -w", stop=True).operands) < 2,
+    "xxd": lambda args: len(split(args, "-l -s -c -g", stop=True).operands) < 2,
+    "node": lambda args: args == ["-v"],
+    "npm": lambda args: args == ["-v"],
     "command": lambda args: args[:1] in (["-v"], ["-V"]),
     "env": lambda args: not args,
     "hostname": lambda args: not args,
@@ -162,6 +176,8 @@ def paths_named(argv: Sequence[str]) -> list[str]:
 
 
 def reads_unnamed_files(argv: Sequence[str]) -> bool:
+    if argv[0] == "xargs":
+        return True
     return "-files0-from" in argv or _anywhere(argv[1:]).has(_INDIRECT.get(argv[0], ""))
 
 

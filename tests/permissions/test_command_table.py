@@ -45,6 +45,7 @@ TABLE = {
         timeout 5 git status
         command -v python3
         python3 --version
+        node -v; xxd -l 16 a.txt
         date +%F
         set -euo pipefail; ls
         git status --short
@@ -72,6 +73,8 @@ TABLE = {
         wc -l < /etc/hosts
         cat $(git ls-files)
         grep -R x .
+        find . -name '*.py' -print0 | xargs -0 wc -l
+        git ls-files | xargs -I{} grep -l x {}
         grep -f /etc/hosts a.txt
         git -C /usr log
         git diff --no-index /etc/hosts a.txt
@@ -115,6 +118,9 @@ TABLE = {
         date -s tomorrow
         env touch x
         ls | xargs rm
+        ls | xargs sort
+        ls | xargs -I cat cat
+        xxd a.txt b.txt
         bash -c ls
         printf -v PATH x
         export PATH=.

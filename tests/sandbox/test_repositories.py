@@ -60,6 +60,13 @@ def test_settings_that_a_command_creates_are_set_aside(sandboxed, project):
     assert (project / ".hintloop/settings.json").read_text() == "{}"
 
 
+def test_the_list_of_mcp_servers_is_guarded(sandboxed, project):
+    user = sandboxed()
+    user.call("Write", file_path=".mcp.json", content="{}")
+    user.succeeds("echo {} > .mcp.json")
+    assert len(user.questions) == 1 and os.listdir(project) == [".mcp.json.unapproved"]
+
+
 def test_settings_that_a_job_creates_are_set_aside(sandboxed, project):
     user = sandboxed()
     user.bash("until [ -e go ]; do sleep 0.01; done; mkdir .hintloop", run_in_background=True)

@@ -48,6 +48,7 @@ def guarded_paths(folders: Sequence[str]) -> list[str]:
     """Each as it is named and, if it is a link, also where it leads. They need not exist."""
     paths = [path for path in _startup_files(os.path.expanduser("~")) if within(path, folders)]
     for folder in folders:
-        paths += [os.path.join(folder, ".hintloop"), *repository.control_files(folder)]
+        paths += [os.path.join(folder, name) for name in (".hintloop", ".mcp.json")]
+        paths += repository.control_files(folder)
     targets = [os.path.realpath(path) for path in paths if os.path.islink(path)]
     return list(dict.fromkeys([*paths, *targets]))
