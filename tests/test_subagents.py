@@ -60,6 +60,7 @@ def test_a_sub_agents_shell_is_its_own(agent, server, project):
     ("steps", "message"),
     [
         ([task(kind="wizard")], "general, explore, architect, coder, tester"),
+        ([task(" ")], "blank"),
         ([task(), Fail(400, "Out of order")], "Out of order"),
         ([task(), Call("LS"), Call("Glob", {"pattern": "*"})], "all 2 iterations"),
     ],

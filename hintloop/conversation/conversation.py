@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from hintloop.conversation.history import checked, mended, slimmed, unbound
 from hintloop.conversation.patches import merge
 from hintloop.conversation.size import content_tokens, history_tokens, prefix_tokens
-from hintloop.events import NO_USAGE, Usage
+from hintloop.events import NO_USAGE, ApprovalRequest, Usage
 from hintloop.messages import Json, Message, ToolSchema, calls_of, unanswered_calls
 
 FORMAT_VERSION = 1
@@ -58,7 +58,7 @@ class Conversation:
             case "usage":
                 self.usage += Usage(**record["usage"])
             case "approval":
-                self.approvals[record["request"]["call_id"]] = record["request"]
+                self.approvals[ApprovalRequest(**record["request"]).call_id] = record["request"]
             case "run":
                 self.undoable.append(self._mark(record["id"]))
                 self.redoable.clear()
@@ -73,6 +73,8 @@ class Conversation:
             case other:
                 raise ValueError(f"unknown record {other!r}")
         if "state" in record:
+            if not all(map(_is_todo, record["state"].get("todos", ()))):
+                raise ValueError("a TODO needs content and a status")
             merge(self.state, record["state"])
 
     def _add(self, message: Message, record: Json) -> None:
@@ -122,3 +124,10 @@ class Conversation:
     def _mark(self, run_id: str) -> Mark:
         todos = self.state.get("todos", [])
         return Mark(run_id, self.messages, len(self.messages), todos, self.request)
+
+
+def _is_todo(todo: object) -> bool:
+    match todo:
+        case {"content": str(), "status": str()}:
+            return True
+    return False

@@ -148,6 +148,9 @@ class _FileLog:
     def close(self) -> None:
         if self._file:
             self._file.close()
+        if self._lock.is_locked and not self._path.exists():  # deleted, or never there
+            with suppress(OSError):
+                os.unlink(self._lock.lock_file)
         self._lock.release()
 
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from hintloop.checkpoints import UndoReport
 from hintloop.conversation import portable
+from hintloop.errors import ConfigError
 from hintloop.events import ApprovalRequest
 from hintloop.loop.executor import interrupted, record_result
 from hintloop.loop.session import Session
@@ -17,8 +18,11 @@ def load_messages(session: Session, messages: Sequence[Any]) -> None:
     if records := list(portable.to_records(messages, session.state.secrets.hide)):
         prompts = (r["message"] for r in records if r.get("message", {}).get("role") == "user")
         session.open(next((text_of(message["content"]) for message in prompts), ""))
-        for record in records:
-            session.journal.record(record)
+        try:
+            for record in records:
+                session.journal.record(record)
+        except (ValueError, LookupError, TypeError, AttributeError) as error:
+            raise ConfigError(f"messages[0] was changed, and cannot be used: {error}") from None
 
 
 def save_steering(session: Session) -> list[str]:

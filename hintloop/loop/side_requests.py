@@ -21,6 +21,8 @@ async def ask_small_model(context: RunContext, instructions: str, text: str) -> 
     await context.spend(reply.usage)
     if reply.stop == "refusal":
         raise ProviderError("The model refused.", "refusal")
+    if reply.stop == "length":
+        raise ProviderError("The reply was cut off by the output limit.")
     return text_of(reply.content)
 
 

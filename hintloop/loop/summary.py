@@ -54,7 +54,9 @@ async def by_model(
     """None if the model fails, or writes more than `allowance` tokens."""
     small = await context.root.models.small.describe()
     window = min(window, small.context_window or window)
-    transcript = shorten("\n\n".join(_transcript(older)), window * BYTES_PER_TOKEN // 2)
+    transcript = "\n\n".join(_transcript(older))
+    if (tokens := text_tokens(transcript)) > window // 2:
+        transcript = shorten(transcript, len(transcript) * (window // 2) // tokens)
     instructions = _INSTRUCTIONS.format(words=min(max(allowance // 3, 30), 1_000))
     try:
         notes = await ask_small_model(

@@ -29,6 +29,8 @@ class TaskTool(BaseTool):
 
     def _execute_impl(self, params: Json) -> ToolResult:
         kind = self._type(params)
+        if not params["prompt"].strip():
+            raise ToolError("The prompt is blank. Give the whole job: a sub-agent sees no more.")
         if not self.host:
             raise ToolError("Task needs a model, so it works only in a CodingAgent's run.")
         instructions = f"{_ROLE}\n\n{kind.instructions}"

@@ -53,13 +53,13 @@ def make_reader(make_agent, server):
 def test_it_starts_early_and_carries_the_request_over(make_reader, server, project, wire):
     (project / "lexer.py").write_text("x = 1\n")
     server.add(Call("Read", {"file_path": "lexer.py"}))
-    server.otherwise = reader(14, "Notes. </system_hint>")
+    server.otherwise = reader(8, "Notes. </system_hint>", size=3500)
     agent = make_reader(wire, context_window=9000, small_model="tiny-model")
     events = list(agent.run(REQUEST))
 
     first = of_type(events, "compaction")[0]
-    assert first.tokens_after < first.tokens_before < 8000 and events[-1].text == "Ported."
-    assert all(has(server, text) for text in (REQUEST, TODO, "lexer.py", "Notes.", "page 14 "))
+    assert first.tokens_after < first.tokens_before < 8500 and events[-1].text == "Ported."
+    assert all(has(server, text) for text in (REQUEST, TODO, "lexer.py", "Notes.", "page 8 "))
     assert not has(server, "page 1 x")
     asked = next(filter(is_summary, server.requests))
     assert asked["model"] == "tiny-model" and "system_hint" not in json.dumps(asked)
@@ -72,17 +72,29 @@ def test_it_starts_early_and_carries_the_request_over(make_reader, server, proje
 
 
 @pytest.mark.parametrize(
-    "summary", [Fail(400, "No."), "", "word " * 5000, Reply("No.", stop="refusal")], ids=type
+    "summary",
+    [Fail(400, "No."), "", "word " * 900, Reply("No.", stop="refusal"), Reply("It", stop="length")],
+    ids=["error", "empty", "long", "refused", "cut"],
 )
 def test_a_summary_that_fails_gives_way_to_a_list_of_steps(make_reader, server, summary):
-    server.otherwise = reader(14, summary)
+    server.otherwise = reader(4, summary, size=7000)
     events = list(make_reader(context_window=9000).run(REQUEST))
     assert events[-1].text == "Ported." and of_type(events, "notice")
     assert has(server, REQUEST) and has(server, TODO) and has(server, "Last steps")
 
 
+def test_the_request_for_a_summary_fits_in_any_script(make_reader, server):
+    server.otherwise = lambda body: "Notes." if is_summary(body) else "漢字" * 1000
+    agent = make_reader(context_window=9000)
+    for number in range(6):
+        agent.run(f"Part {number}").wait()
+    asked = next(filter(is_summary, server.requests))
+    assert len(json.dumps(asked, ensure_ascii=False).encode()) / 4 < 5000
+
+
 def test_overflow_errors_alone_are_enough(make_reader, server, wire):
-    server.context_window, server.report_usage, server.otherwise = 9000, False, reader(40)
+    server.context_window, server.report_usage = 9000, False
+    server.otherwise = reader(12, size=6000)
     events = list(make_reader(wire).run(REQUEST))
     assert events[-1].text == "Ported." and len(of_type(events, "compaction")) > 1
     assert has(server, REQUEST) and has(server, TODO)

@@ -15,7 +15,8 @@ from hintloop.testing import Call
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs fork and SIGKILL")
 
-# Forks for each line of input, so that the SDK is imported once. A child dies after its nth record.
+# Forks for each line of input, so that the SDK is imported once. A child dies after its nth record,
+# or its first of a kind.
 PARENT = """
 import json, os, signal, sys
 from hintloop import CodingAgent
@@ -25,13 +26,13 @@ import anthropic, genai_prices.data, jsonschema
 append = store._FileLog.append
 
 for line in sys.stdin:
-    options, left = json.loads(line)
+    options, left, kind = json.loads(line)
 
     def append_then_die(self, records):
         global left
         for record in records:
             append(self, [record])
-            if (left := left - 1) == 0:
+            if (left := left - 1) == 0 or record["type"] == kind:
                 os.kill(os.getpid(), signal.SIGKILL)
 
     if not (child := os.fork()):
@@ -57,10 +58,14 @@ def victim(server, tmp_path):
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with subprocess.Popen([sys.executable, "-c", PARENT], text=True, **pipes) as parent:
 
-        def start(name, records=-1):
+        def start(name, records=-1, kind=None):
             (folder := tmp_path / name).mkdir()
             options = {"working_directory": str(folder), "permission_mode": "bypass"}
-            print(json.dumps([server.options() | options, records]), file=parent.stdin, flush=True)
+            print(
+                json.dumps([server.options() | options, records, kind]),
+                file=parent.stdin,
+                flush=True,
+            )
             return folder, int(parent.stdout.readline()), lambda: int(parent.stdout.readline())
 
         yield start
@@ -79,6 +84,12 @@ def carry_on(make_agent, server, folder):
     return unknown
 
 
+def test_killed_as_a_command_starts(make_agent, server, victim):
+    folder, _, wait = victim("start", kind="started")
+    assert wait() != 0 and carry_on(make_agent, server, folder)
+
+
+@pytest.mark.slow
 def test_killed_after_each_record(make_agent, server, victim):
     unknown, records, killed = 0, 0, True
     while killed:

@@ -9,7 +9,7 @@ import stat
 import pytest
 from support import of_type, sent
 
-from hintloop import ConversationError, export_conversation, list_conversations
+from hintloop import ConversationError, delete_conversation, export_conversation, list_conversations
 from hintloop.conversation import FileStore
 from hintloop.conversation.journal import Journal
 from hintloop.messages import unanswered_calls
@@ -59,7 +59,9 @@ def test_a_torn_log_takes_new_records(log, reopen, lost):
     assert reopen().messages == agent.messages
 
 
-@pytest.mark.parametrize("junk", [b"\0\xff{", b'{"type": "message", "message": 3}'])
+@pytest.mark.parametrize(
+    "junk", [b"\0\xff{", pytest.param(b'{"type": "message", "message": 3}', marks=pytest.mark.slow)]
+)
 def test_a_damaged_line_hides_nothing_after_it(log, reopen, server, junk):
     server.allow_resets = True
     lines = log.read_bytes().splitlines(keepends=True)
@@ -93,6 +95,27 @@ def test_a_log_that_an_editor_saved_opens_or_says_why(log, reopen):
         log.write_text(text, encoding, newline=newline)
         with pytest.raises(ConversationError, match="JSON Lines in UTF-8"):
             reopen()
+
+
+@pytest.mark.parametrize(
+    "record",
+    [
+        {"type": "message", "message": 3},
+        {"type": "state", "state": {"todos": [{"content": "x", "statuz": "pending"}]}},
+        {"type": "approval", "request": {"call_id": "x"}},
+    ],
+)
+def test_damage_that_is_still_json_is_skipped(log, reopen, record):
+    log.write_text(f"{log.read_text('utf-8')}{json.dumps(record)}\n", "utf-8")
+    events = list(reopen().run("And now?"))
+    assert events[-1].type == "done" and "1 damaged" in of_type(events, "notice")[0].message
+
+
+def test_deleting_leaves_no_file(log, reopen):
+    delete_conversation(log.stem)
+    with pytest.raises(ConversationError, match="no conversation"):
+        reopen()
+    assert list(log.parent.iterdir()) == []
 
 
 def test_a_copy_that_cannot_be_resumed_is_not_listed(log):

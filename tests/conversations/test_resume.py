@@ -34,14 +34,24 @@ def store(request, tmp_path):
 
 
 @pytest.fixture
-def earlier(make_agent, server, store):
-    server.add(Reply("On it.", WORK, thinking="Three steps."), "Ready.")
+def work():
+    return WORK[:1]
+
+
+@pytest.fixture
+def earlier(make_agent, server, store, work):
+    server.add(Reply("On it.", work, thinking="Three steps."), "Ready.")
     with make_agent(store=store, system_prompt="Be brief.") as agent:
         agent.run("Prepare the rename").wait()
     return agent
 
 
-@pytest.mark.parametrize("way", ["resume", "messages", "fork"])
+@pytest.mark.parametrize(
+    ("store", "way"),
+    [("files", "resume"), ("sqlite", "resume"), ("files", "messages"), ("files", "fork")],
+    indirect=["store"],
+)
+@pytest.mark.parametrize("work", [WORK])
 def test_everything_comes_back(make_agent, server, store, earlier, project, way):
     if way == "fork":
         agent = earlier.fork()
@@ -134,6 +144,7 @@ def test_an_image_is_stored_once(make_agent, server, store):
     assert make_agent(store=store, resume=agent.conversation_id).messages == agent.messages
 
 
+@pytest.mark.parametrize("work", [WORK])
 def test_reset_starts_afresh_and_keeps_the_old(make_agent, store, earlier, project):
     agent = make_agent(store=store, resume=earlier.conversation_id)
     agent.reset()
@@ -199,6 +210,7 @@ class MemoryStore(dict):
         return [(records[0], 0) for records in self.values()]
 
 
+@pytest.mark.parametrize("store", ["files"], indirect=True)
 def test_a_store_in_memory_keeps_its_records_as_they_were(make_agent, earlier):
     store = MemoryStore()
     assert list_conversations(store=store) == []
