@@ -8,7 +8,7 @@ from support import sent
 
 from hintloop import list_conversations
 from hintloop.cli import main
-from hintloop.cli.repl import running
+from hintloop.cli.repl import mentions, running
 from hintloop.cli.repl.pipes import Pipes
 from hintloop.testing import Call, Fail
 
@@ -59,6 +59,12 @@ def test_an_image_is_attached(pipe, server, project):
     image.new("RGB", (4, 4)).save(project / "shot.png")
     assert "Attached shot.png" in pipe("What is in @shot.png?")
     assert "image/png" in sent(server)
+
+
+def test_a_remote_file_is_found_through_the_workspace(agent, project, monkeypatch):
+    monkeypatch.setattr(type(agent.system_state), "host_root", None)
+    (project / "a.py").touch()
+    assert mentions.attachments("@a.py, @b.py and @.", agent) == ["a.py"]
 
 
 def test_a_skill_is_a_command_and_a_path_is_not(pipe, server):

@@ -79,6 +79,21 @@ def test_stderr_leads_to_the_log_but_not_for_the_users_own_command(launch, home)
     repl.see("mine")
 
 
+def test_a_dumb_terminal_takes_answers_as_lines(tmux, server, project):
+    server.add(Call("Bash", {"command": "touch made"}), "Made.")
+    with tmux(project, env={"ANTHROPIC_API_KEY": server.api_key}) as repl:
+        repl.enter("export TERM=dumb")
+        repl.start("--base-url", server.url, "--permission-mode", "ask")
+        repl.see("ask mode")
+        repl.enter("go")
+        repl.enter("n")  # too early to be the answer
+        repl.see("No\n>")
+        repl.enter("y")
+        repl.see("Changed made")
+        repl.press("C-d")
+        repl.see("exit=0")
+
+
 def test_a_bad_flag_is_one_line_and_restores_the_terminal(launch):
     repl = launch("--resume", "nothing", ready="exit=")
     assert "Traceback" not in repl.text() and "hintloop: " in repl.text()
