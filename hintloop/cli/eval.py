@@ -13,7 +13,8 @@ from pathlib import Path
 from hintloop.cli.arguments import _amount, _count, add_agent_flags, agent_options
 from hintloop.cli.output import ExitCode, warn, write
 from hintloop.config.choice import choose
-from hintloop.config.variables import load_variables
+from hintloop.config.services import split_model
+from hintloop.config.variables import Variables, load_variables
 from hintloop.errors import ConfigError, HintloopError
 from hintloop.evals import cluster, progress, report, suites, summary
 from hintloop.evals.attempt import attempt
@@ -93,22 +94,32 @@ def _plan(args: Namespace, tasks: list[Task]) -> Plan:
     how = confinement(options.pop("permission_mode", None), options.pop("sandbox", None), container)
     sources = [args.tasks, *filter(None, [args.repos, *{task.repository for task in tasks}])]
     hidden = (*with_history(sources), *map(os.path.realpath, own_paths(args.out)))
-    # The key may be in a .env file, which a task's own agent would not read.
     variables = load_variables(Path.cwd())
     for notice in variables.notices:
         warn(notice)
     if args.check_scorer:
         options = {name: options[name] for name in ("allow", "deny") if name in options}
     else:
-        choice = choose(variables, args.provider, args.model, base_url=args.base_url)
-        options |= {"provider": choice.service.name, "model": choice.model}
-        options |= {"api_key": choice.api_key, "base_url": choice.base_url}
-        options |= {"effort": args.effort or variables.get("REASONING_EFFORT")}
+        options |= _model(args, variables)
     options["system_hint"] = not args.no_hint
     limit = args.max_iterations or variables.number("MAX_ITERATIONS") or DEFAULT_MAX_ITERATIONS
     python = args.python if container else args.python and _program(args.python)
     solver: Solver = args.check_scorer or "agent"
     return Plan(options, solver, how, container, hidden, limit, args.timeout, python)
+
+
+def _model(args: Namespace, variables: Variables) -> Json:
+    """Chosen once and here, since a task's own agent reads no .env file."""
+    choice = choose(variables, args.provider, args.model, base_url=args.base_url)
+    provider = choice.service.name + (f"-{choice.wire}" if choice.service.wire_is_fixed else "")
+    looks_prefixed = split_model(choice.model)[0]  # as Ollama's mistral:7b does
+    return {
+        "provider": provider,
+        "model": f"{provider}:{choice.model}" if looks_prefixed else choice.model,
+        "api_key": choice.api_key,
+        "base_url": choice.base_url,
+        "effort": args.effort or variables.get("REASONING_EFFORT"),
+    }
 
 
 def _program(name: str) -> str:

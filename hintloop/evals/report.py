@@ -77,7 +77,7 @@ def comparison_page(comparison: Comparison) -> str:
         [side, f"{Score.of(results).resolved} of {len(results)}", *_totals(results).values()]
         for side, _, results in sides
     ]
-    split = f"Only A resolved {len(comparison.lost)}, and only B {len(comparison.gained)}."
+    split = f"Resolved only by A: {len(comparison.lost)}. Only by B: {len(comparison.gained)}."
     return _page(
         f"{first.settings['suite']}: two runs compared",
         _tag(
@@ -139,7 +139,7 @@ def _totals(results: Sequence[Result]) -> dict[str, str]:
 def _tiles(run: RunFolder) -> Html:
     totals = _totals(run.in_order())
     if (cut_off := run.spent - (total_cost(run.in_order()) or 0)) > 1e-6:
-        totals["Spent on cut-off tasks"] = dollars(cut_off)
+        totals["Cut-off attempts"] = dollars(cut_off)
     tiles = (_tag("div", _tag("dt", name), _tag("dd", value)) for name, value in totals.items())
     return _tag("dl", *tiles, class_="tiles")
 
@@ -161,7 +161,7 @@ def _task(run: RunFolder, id: str) -> Html:
         return _tag(
             "div", _tag("span", id), _tag("span", _badge("waiting")), class_="row is-waiting"
         )
-    figures = (dollars(result.cost), f"{result.tokens:,}", str(result.iterations))
+    figures = (dollars(result.cost, in_column=True), f"{result.tokens:,}", str(result.iterations))
     cells = (id, _badge(result.status), *figures, f"{result.seconds:.1f} s")
     stop = _STOPS.get(result.ending, f"The run ended with: {result.ending}.")
     patch, log = run.text_of(id), run.text_of(id, "tests.log")
@@ -186,7 +186,7 @@ def _diff(patch: str) -> Html:
 def _brief(run: RunFolder, id: str) -> list[str]:
     if not (result := run.results.get(id)):
         return [_badge("waiting"), "", ""]
-    return [_badge(result.status), dollars(result.cost), str(result.iterations)]
+    return [_badge(result.status), dollars(result.cost, in_column=True), str(result.iterations)]
 
 
 def _badge(status: str) -> Html:

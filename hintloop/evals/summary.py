@@ -18,10 +18,10 @@ LABELS = {
 _CHECKS = {"reference": "the reference solutions", "nothing": "doing nothing"}
 
 
-def dollars(amount: float | None) -> str:
+def dollars(amount: float | None, *, in_column: bool = False) -> str:
     if amount is None:
         return "unknown"
-    return f"${amount:,.4f}" if 0 < amount < 0.1 else f"${amount:,.2f}"
+    return f"${amount:,.4f}" if in_column or 0 < amount < 0.1 else f"${amount:,.2f}"
 
 
 def total_cost(results: Iterable[Result]) -> float | None:
@@ -98,6 +98,6 @@ class Comparison:
         better = f"{'B' if difference.size > 0 else 'A'} resolves more."
         return (
             f"{better if difference.p_value < 0.05 else 'Chance could explain the difference.'} "
-            f"B less A is {100 * difference.size:+.1f} points on {difference.pairs} paired tasks "
+            f"B minus A is {100 * difference.size:+.1f} points on {difference.pairs} paired tasks "
             f"(95% interval {low:+.1f} to {high:+.1f}, {p})."
         )

@@ -39,6 +39,24 @@ def test_the_key_may_be_in_the_users_env_file(tiny, evaluate, model, server, hom
     assert "personal-marker" not in json.dumps(server.requests)
 
 
+@pytest.mark.slow
+def test_the_wire_and_the_model_are_those_that_were_named(tiny, evaluate, server, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "dummy")
+    server.add("No.")
+    url = server.options("responses")["base_url"]
+    evaluate(*tiny("custom"), "--model", "openai-responses:mistral:7b", "--base-url", url)
+    assert (server.requests[0]["model"], "input" in server.requests[0]) == ("mistral:7b", True)
+
+
+def test_missing_test_programs_are_set_up_errors(tiny, evaluate, tmp_path):
+    nothing = ("--check-scorer", "nothing")
+    ran = evaluate(*tiny("quixbugs"), *nothing, "--python", "false")
+    assert (ran.statuses, "There is no pytest" in ran.said) == (["setup_error"], True)
+    arguments = tiny("custom", test="no-such-runner --all")
+    (tmp_path / "tasks/one/solution/a.txt").unlink()
+    assert evaluate(*arguments, *nothing, out="b").statuses == ["setup_error"]
+
+
 def test_a_failed_set_up_costs_nothing(tiny, evaluate, model, server):
     ran = evaluate(*tiny("custom", more="setup = 'echo no compiler; false'"), *model)
     assert (ran.code, ran.statuses, server.requests) == (1, ["setup_error"], [])
