@@ -15,6 +15,7 @@ from hintloop.workspace.remote import bundle
 from hintloop.workspace.remote.address import Address
 from hintloop.workspace.remote.link import Link
 
+MODAL_PATH = "/workspace"
 ANSWER_SECONDS = 60
 DOWNLOAD_SECONDS = 1800  # an image may have to be fetched or built first
 
@@ -88,7 +89,7 @@ class Modal(Route):
         super().__init__(address, folder)
         if not find_spec("modal"):  # only the bridge needs to load it
             require("modal", "modal", "A Modal workspace")
-        self.path, self._volume = "/workspace", address.volume(folder)
+        self.path, self._volume = MODAL_PATH, address.volume(folder)
         self.notices.append(
             f"The project is in the Modal volume {self._volume}. Copy files there with "
             f"`modal volume put {self._volume} . /`, and back with `modal volume get`."

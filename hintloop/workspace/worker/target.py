@@ -18,7 +18,8 @@ if TYPE_CHECKING:
 def prepare(call: Call, variables: dict[str, str]) -> dict[str, Any]:
     """Sets variables for commands, before the first one. As arguments, `ps` would show them."""
     scratch = _scratch()
-    os.environ.update(variables)
+    # A bash that takes itself for sshd's own child reads .bashrc, and would for every command.
+    os.environ.update({"SHLVL": "1", **variables})
     return {
         "scratch": scratch,
         "home": os.path.expanduser("~"),
