@@ -35,13 +35,20 @@ class NewContainer(Route):
         return [self._engine, "exec", "-i", self.name, *argv]
 
     def connect(self) -> Link:
-        if not (self._keeper and self._keeper.alive):
+        if not self._running():
             self._start()
         return super().connect()
 
+    def _running(self) -> bool:
+        if not (self._keeper and self._keeper.alive):
+            return False
+        # A worker ends before its container does, so the keeper may not know yet.
+        state = _ask(self._engine, "container", "inspect", "--format={{.State.Running}}", self.name)
+        return state.strip() == "true"
+
     def _start(self) -> None:
-        if replacing := self._keeper is not None:
-            self._remove()
+        if replacing := bool(self.name):
+            self.close()
         else:
             self._refuse_a_container_name()
         self.name = f"hintloop-{os.urandom(6).hex()}"
