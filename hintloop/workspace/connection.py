@@ -44,6 +44,7 @@ class Connection:
         self._numbers = itertools.count()
         self._inboxes: dict[int, SimpleQueue[Json]] = {}
         self._writing = threading.Lock()
+        self._hung_up = False
         self._ending: Json | None = None
         self._greet()
         self._reader = threading.Thread(target=self._read, name="hintloop-worker", daemon=True)
@@ -59,7 +60,7 @@ class Connection:
 
     @property
     def alive(self) -> bool:
-        return self._ending is None and not self._input.closed
+        return self._ending is None and not self._hung_up
 
     def request(self, op: str, body: Json, on_progress: Callable[[Json], None] | None) -> Json:
         number, token = next(self._numbers), current_token.get() or CancelToken()
@@ -94,12 +95,20 @@ class Connection:
 
     def _send(self, message: Json) -> None:
         try:
-            rest = memoryview(frames.encode(message))
+            frame = frames.encode(message)
         except ValueError as error:
             raise WorkspaceError(str(error), "too_large") from None
-        with self._writing, suppress(OSError, ValueError):  # the reader reports a dead worker
-            while rest:
-                rest = rest[self._input.write(rest) :]
+        self._write(frame)
+
+    def _write(self, data: bytes) -> None:
+        rest = memoryview(data)
+        try:
+            with self._writing, suppress(OSError, ValueError):  # the reader reports a dead worker
+                while rest and not self._hung_up:
+                    rest = rest[self._input.write(rest) :]
+        finally:
+            if self._hung_up:
+                self.hang_up()
 
     def _read(self) -> None:
         with cast(IO[bytes], self.process.stdout) as output:
@@ -131,7 +140,13 @@ class Connection:
 
     def hang_up(self) -> None:
         """Closes the worker's input, which ends it and its children."""
-        self._input.close()
+        self._hung_up = True
+        # Otherwise the writer closes it: a write under way could land in the next file opened.
+        if self._writing.acquire(blocking=False):
+            try:
+                self._input.close()
+            finally:
+                self._writing.release()
 
     def close(self) -> None:
         if self in _live:
@@ -143,6 +158,7 @@ class Connection:
 def _forget_in_child() -> None:
     # A forked child that kept these pipes open would keep its parent's workers alive.
     for connection in list(_live):
+        connection._writing = threading.Lock()  # its holder stayed in the parent
         connection.hang_up()
     _live.clear()
 

@@ -1,3 +1,4 @@
+import os
 import shutil
 import sys
 from pathlib import Path
@@ -6,6 +7,9 @@ import pytest
 from support import eventually
 
 from hintloop import ConfigError, SystemState
+from hintloop.runtime import start_thread
+from hintloop.workspace.connection import Connection
+from hintloop.workspace.launch import Launch
 from hintloop.workspace.remote import routes
 
 
@@ -85,3 +89,15 @@ def test_a_missing_program_is_named(monkeypatch, tmp_path):
     for address in ("ssh://box/app", "docker://image", "podman+exec://name"):
         with pytest.raises(ConfigError, match=f"{address[:3]}.* is not installed"):
             SystemState(tmp_path, workspace=address)
+
+
+def test_a_pipe_is_not_closed_under_a_write():
+    """Its number could be given to another file, which would then get the bytes."""
+    connection = Connection(Launch(["sh", "-c", "exec sleep 60"], os.environ))
+    writing = start_thread(connection._write, bytes(4_000_000))
+    eventually(connection._writing.locked)
+    connection.hang_up()
+    assert not connection.alive and not connection.process.stdin.closed
+    connection.process.kill()
+    writing.result(10)
+    assert connection.process.stdin.closed

@@ -1,7 +1,6 @@
 """The shared tool cases, in each kind of workspace whose files the test can also see."""
 
 import json
-import os
 import runpy
 from pathlib import Path
 
@@ -12,11 +11,16 @@ from hintloop.workspace import Workspace
 
 
 def faults_of(case, bench, folder, runner):
-    runner["lay_out"](case, folder, os.environ)
+    runner["lay_out"](case | {"git": False}, folder, {})
+    if case.get("git"):
+        bench.sh("git init -q")
     names = {"$ROOT": bench.root}
     for step in case["steps"]:
         result = bench.call(step["tool"], **runner["fill"](step["input"], names))
         expected = runner["fill"](step.get("expect", {}), names)
+        if bench.state.address and "needs the Python package regex" in result.get("error", ""):
+            assert case["id"] == "grep-unicode-class"  # a target without it says so
+            continue
         yield from runner["step_faults"](expected, result, seconds=0)
         names["$JOB"] = result.get("background_job_id") or names.get("$JOB", "")
     yield from runner["disk_faults"](folder, case.get("after", {}))

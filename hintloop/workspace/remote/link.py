@@ -31,7 +31,7 @@ class Link(Connection):
         self._listener = threading.Thread(target=self._listen, daemon=True)
         self._listener.start()
         token, answer = current_token.get() or CancelToken(), start_thread(self._await_ready)
-        start_thread(self._send_payload)
+        start_thread(self._write, self._payload)
         ready = False
         try:
             for _ in range(round(self._seconds * 10)):
@@ -50,12 +50,6 @@ class Link(Connection):
         silence = "" if answered else f"No answer came in {self._seconds:g} seconds. "
         problem = f"{silence}{self._last_words()}".strip()
         raise WorkspaceError(problem or f"It ended with code {self.process.returncode}.", "launch")
-
-    def _send_payload(self) -> None:
-        rest = memoryview(self._payload)
-        with suppress(OSError, ValueError):  # the end of its output reports a failure
-            while rest:
-                rest = rest[self._input.write(rest) :]
 
     def _await_ready(self) -> bool:
         output = cast(IO[bytes], self.process.stdout)
