@@ -61,6 +61,7 @@ class WebApp:
             tools.append(AskUser)
         options |= {"tools": tools, "wait_for_approval": True}
         with CodingAgent(**options) as probe:  # a bad option fails now, not at the first message
+            probe.warm_up()  # or loading the SDK would slow every stream down
             root, mode = probe.system_state.root, probe.system_state.permission_mode
             self._modes = ["plan", "ask", "auto", *(["bypass"] if mode == "bypass" else [])]
             self._about = {"root": root, "model": probe.model, "mode": mode, "modes": self._modes}

@@ -112,6 +112,7 @@ class Thread:
                 self._asks, self._ending, self._unsent = {}, None, None
                 self._transcript.load(await asyncio.to_thread(lambda: self.agent.messages))
                 self._transcript.notice(str(report), direction)
+                self._set(hint=None)
                 self._refresh()
             return report
 

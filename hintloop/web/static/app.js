@@ -108,10 +108,12 @@ function setDraft(text) {
   changed();
 }
 
+// Sent with every run, so that the mode on screen holds even after the server has restarted.
+const settings = () => ({ forwardedProps: { permissionMode: $("mode").value || undefined } });
+
 async function start(message) {
   const target = thread;
-  const permissionMode = $("mode").value || undefined;
-  await target.run({ messages: message ? [message] : [], forwardedProps: { permissionMode } });
+  await target.run({ messages: message ? [message] : [], ...settings() });
   if (target === thread) history.replaceState(null, "", `#thread=${thread.id}`);
   else target.leave();
   pinned = true;
@@ -131,7 +133,7 @@ async function send() {
 const actions = {
   answer: attempt((interruptId, payload) => {
     const answer = payload ? { status: "resolved", payload } : { status: "cancelled" };
-    return thread.run({ resume: [{ interruptId, ...answer }] });
+    return thread.run({ resume: [{ interruptId, ...answer }], ...settings() });
   }),
   retry: attempt(() => start([...thread.messages.values()].findLast((m) => m.role === "user"))),
   carryOn: attempt(() => start()),

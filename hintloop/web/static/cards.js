@@ -111,7 +111,8 @@ export function approvalCard(request, answer) {
   const why = h("input", { placeholder: "If not, say why (optional)", ariaLabel: "Why not" });
   const deny = () => answer({ approved: false, reason: why.value.trim() || null });
   why.onkeydown = (event) => event.key === "Enter" && !event.isComposing && deny();
-  const always = { onclick: () => answer({ approved: true, always: true }) };
+  // The second half of a double click would land on the next request's card.
+  const allow = (always) => ({ onclick: ({ detail }) => detail > 1 || answer({ approved: true, always }) });
   const title = plan ? "Go ahead with this plan?" : diff ? "Make this change?"
     : tool === "Bash" ? "Run this command?" : `Allow ${tool}?`;
   return h(
@@ -126,8 +127,8 @@ export function approvalCard(request, answer) {
       {},
       why,
       h("button", { onclick: deny }, "Deny"),
-      rules.length > 0 && h("button", always, "Always allow"),
-      h("button.primary", { onclick: () => answer({ approved: true }) }, "Allow"),
+      rules.length > 0 && h("button", allow(true), "Always allow"),
+      h("button.primary", allow(false), "Allow"),
     ),
     rules.length > 0 && h("p.rules", {}, `“Always” keeps ${printable(rules.join(", "))} for this project.`),
   );

@@ -1,12 +1,14 @@
 // The server renders Markdown, with raw HTML and images off. This is the page's only innerHTML.
 
-import { call } from "./api.js";
+import { Refusal, call } from "./api.js";
 import { h } from "./dom.js";
 
 const LONGEST = 100_000; // the server's limit; longer text stays plain
 const BATCH = 10;
 const waiting = new Map();
 let busy = false;
+
+const pause = (delay) => new Promise((resolve) => setTimeout(resolve, delay));
 
 /** Shows `text` in `node`. While a reply streams, only its latest text is rendered. */
 export function setMarkdown(node, text) {
@@ -34,11 +36,13 @@ async function drain() {
     try {
       const { html } = await call("POST", "markdown", { texts: batch.map(([, text]) => text) });
       batch.forEach(([node], i) => node.textContent.length <= LONGEST && setHtml(node, html[i]));
-    } catch {
-      for (const [node, text] of batch) setPlain(node, waiting.get(node) ?? text);
+    } catch (error) {
+      for (const [node, text] of batch) if (!waiting.has(node)) waiting.set(node, text);
+      if (error instanceof Refusal) for (const [node] of batch) setPlain(node, waiting.get(node));
+      else await pause(2000);
     }
     const rest = batch.length < BATCH ? 50 + performance.now() - started : 0;
-    await new Promise((resolve) => setTimeout(resolve, Math.min(rest, 500)));
+    await pause(Math.min(rest, 500));
   }
   busy = false;
 }
