@@ -4,7 +4,7 @@
 
 The tasks are every SWE-bench Lite task of four small repositories. FILE has the data set's records
 as JSON Lines, and DIR has a clone of each repository under its own name. With no arguments, they
-are SWEBENCH_LITE and SWEBENCH_REPOS. Keep --work to reuse the embeddings in another run.
+are SWEBENCH and SWEBENCH_REPOS. Keep --work to reuse the embeddings in another run.
 """
 
 import argparse
@@ -70,14 +70,14 @@ def report(rows):
 
 
 def costs(project):
-    """Of the default tool on one checkout, with the model downloaded and no index."""
+    """Of the mixed ranking on one checkout, with the model downloaded and no index."""
     with tempfile.TemporaryDirectory() as folder:
         git("clone", "--shared", project, folder)
         before = set(indexes())
         with closing(SystemState(folder)) as state:
             for label in ("first search", "next search"):
                 start, used = time.monotonic(), sum(os.times()[:4])
-                search(state, "follow a redirect to another host", CodeSearch.ranking)
+                search(state, "follow a redirect to another host", "mixed")
                 wall, cpu = time.monotonic() - start, sum(os.times()[:4]) - used
                 print(f"{project.name}, {label}: {wall:.1f} s ({cpu:.1f} s of CPU)")
         (index,) = set(indexes()) - before
@@ -92,7 +92,7 @@ def indexes():
 
 def main():
     parser = argparse.ArgumentParser(usage=__doc__)
-    parser.add_argument("--tasks", type=Path, default=os.environ.get("SWEBENCH_LITE"))
+    parser.add_argument("--tasks", type=Path, default=os.environ.get("SWEBENCH"))
     parser.add_argument("--repos", type=Path, default=os.environ.get("SWEBENCH_REPOS"))
     parser.add_argument("--work", type=Path)
     args = parser.parse_args()

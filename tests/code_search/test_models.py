@@ -74,12 +74,11 @@ def test_a_folder_with_no_model_says_what_it_lacks(state, tmp_path):
     assert "needs tokenizer.json" in result.data["notes"][0]
 
 
-def test_only_keywords_work_without_the_extra(state, monkeypatch):
+def test_only_the_default_ranking_works_without_the_extra(state, monkeypatch):
     monkeypatch.setitem(sys.modules, "numpy", None)
-    assert "hintloop[search]" in CodeSearch(state).execute({"query": "gross"}).error
     with pytest.raises(ConfigError, match=r"hintloop\[search\]"):
-        CodeSearch.using()
-    assert best(CodeSearch.using(ranking="keywords"), state, "gross") == "price.py"
+        CodeSearch.using(ranking="mixed")
+    assert best(CodeSearch, state, "gross") == "price.py"
 
 
 def test_importing_the_tool_loads_no_heavy_library():
@@ -124,8 +123,9 @@ def test_the_default_model_is_downloaded_once_into_our_folder(weights, hub, stat
 
     asked = []
     hub(answer)
-    assert best(CodeSearch, state, "wait longer") == "retry.py"
+    tool = CodeSearch.using(ranking="mixed")
+    assert best(tool, state, "wait longer") == "retry.py"
     assert list(home.rglob("model_quantized.onnx"))
     asked.clear()
-    assert best(CodeSearch, state, "compress files") == "pack.js"
+    assert best(tool, state, "compress files") == "pack.js"
     assert asked == []

@@ -45,23 +45,23 @@ _SCHEMA: ToolSchema = {
 
 
 class CodeSearch(BaseTool):
-    """Ranks a project's definitions by meaning and by keywords. `using` changes its settings."""
+    """Ranks a project's definitions by keywords, or with `using` by meaning too."""
 
     name = "CodeSearch"
     schema = _SCHEMA
     read_only = True
 
     model: models.Model = models.Onnx(models.DEFAULT)
-    ranking: Ranking = "mixed"
+    ranking: Ranking = "keywords"  # the best of the three in benchmarks/code_search.py
     seconds: float = 30.0
 
     @classmethod
     def using(
         cls,
-        model: str | os.PathLike[str] = models.DEFAULT,
+        model: str | os.PathLike[str] | None = None,
         *,
         base_url: str | None = None,
-        ranking: Ranking = ranking,
+        ranking: Ranking | None = None,
         seconds: float = seconds,
     ) -> type["CodeSearch"]:
         """The tool with other settings, to pass in `tools=`.
@@ -69,14 +69,16 @@ class CodeSearch(BaseTool):
         Args:
             model: A name on the Hugging Face hub, a folder with an ONNX model, or `ollama:NAME`.
             base_url: Ollama's address, if not that of `OLLAMA_BASE_URL` or the usual one.
-            ranking: `keywords` needs no model and no extra.
+            ranking: By default `mixed` if a model is named, and else `keywords`, which needs none.
             seconds: How long one call may spend on the index before it answers.
         """
+        if ranking is None:
+            ranking = cls.ranking if model is None else "mixed"
         if ranking not in (known := get_args(Ranking)):
             raise ConfigError(f"ranking must be one of {', '.join(known)}, not {ranking!r}.")
         if not (isinstance(seconds, int | float) and seconds >= 0):
             raise ConfigError(f"seconds must be a number from zero up, not {seconds!r}.")
-        chosen = models.choose(model, base_url)
+        chosen = models.choose(models.DEFAULT if model is None else model, base_url)
         if ranking != "keywords":
             chosen.check_installed()
         return type(cls.__name__, (cls,), {"model": chosen, "ranking": ranking, "seconds": seconds})
@@ -118,7 +120,7 @@ def from_flags(model: str | None) -> type[CodeSearch]:
     url = None
     if model and model.startswith("ollama:"):
         url = load_variables(home()).get("OLLAMA_BASE_URL")
-    return CodeSearch.using(models.DEFAULT if model is None else model, base_url=url)
+    return CodeSearch.using(model, base_url=url)
 
 
 def _as_text(match: Json) -> str:
