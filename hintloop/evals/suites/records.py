@@ -13,7 +13,7 @@ from hintloop.messages import Json
 
 def read_text(path: Path) -> str:
     try:
-        with (gzip.open if path.suffix == ".gz" else open)(
+        with (gzip.open if path.suffix.lower() == ".gz" else open)(
             path, "rt", encoding="utf-8-sig"
         ) as file:
             return str(file.read())
@@ -52,7 +52,7 @@ def parse_json(text: str, path: Path, first_line: int = 1) -> Any:
 
 
 def _values(path: Path) -> Iterator[tuple[str, Any]]:
-    if path.suffix == ".parquet":
+    if path.suffix.lower() == ".parquet":
         rows = _parquet_rows(path)
     elif (text := read_text(path)).lstrip().startswith("["):
         rows = parse_json(text, path)
