@@ -2,7 +2,7 @@
 
 import os
 import re
-from itertools import pairwise
+from itertools import chain, pairwise
 from pathlib import PurePath
 
 from hintloop.errors import ToolError
@@ -11,20 +11,28 @@ _MOST_PATTERNS = 256
 _MOST_CHARACTERS = 4096
 _BRACE_TOKEN = re.compile(r"\\.|[{},]", re.DOTALL)
 _PLAIN = re.compile(r"(?:\\.|[^*?\[\\])*", re.DOTALL)
-_LISTED = re.compile(r"(?:\\.|\{[^{}]*\}|\[[^\]]*\]|[^,\s])+")
+_GROUP = re.compile(r"\\.|\{[^{}]*\}|\[[^\]]*\]|\([^()]*\)")
+_LISTED = re.compile(r"(?:[^,;|\s]|[;|](?!\*))+")
+_EXTENSION = re.compile(r"\.\w+$")
+_EITHER = re.compile(r"[@+]?\(([^()|]*\|[^()]*)\)")  # `@(js|ts)`, as some shells write braces
 
 
 def split_list(text: str) -> list[str]:
     """`*.js, *.ts` and `*.js !*.min.js` are two globs each. `my docs/*.md` is one."""
+    blanked, groups = _checked(text), 1
+    while groups:  # from the inside out, so that no comma in one parts two globs
+        blanked, groups = _GROUP.subn(lambda group: "_" * len(group[0]), blanked)
     globs: list[str] = []
     end = 0
-    for found in _LISTED.finditer(_checked(text)):
-        gap, end = text[end : found.start()], found.end()
-        if not globs or "," in gap or found[0][0] in "*!" or re.search(r"\*[^/]*$", globs[-1]):
-            globs.append(found[0])
+    for found in _LISTED.finditer(blanked):
+        gap, glob, end = text[end : found.start()], text[found.start() : found.end()], found.end()
+        if not globs or gap.strip() or glob[0] in "*!" or re.search(r"\*[^/]*$", globs[-1]):
+            globs.append(glob)
         else:
-            globs[-1] += gap + found[0]
-    return globs
+            globs[-1] += gap + glob
+    # `a.py b.py` may be one name or two.
+    lists = [words for words in map(str.split, globs) if all(map(_EXTENSION.search, words))]
+    return list(dict.fromkeys(chain(globs, *lists)))
 
 
 def _checked(text: str) -> str:
@@ -38,7 +46,8 @@ def _checked(text: str) -> str:
 def expand(glob: str) -> list[str]:
     """The alternatives of its braces. `[id]` also stands for itself, as in a web app's routes."""
     glob = _checked(glob).replace(os.sep, "/")
-    pending, done = [glob], []
+    braced = _EITHER.sub(lambda group: f"{{{group[1].replace('|', ',')}}}", glob)
+    pending, done = list(dict.fromkeys([glob, braced])), []
     while pending:
         if choices := _first_braces(text := pending.pop()):
             pending += reversed(choices)
@@ -61,6 +70,7 @@ def _first_braces(text: str) -> list[str]:
             choices = [text[start + 1 : end] for start, end in pairwise(marks)]
             if len(choices) == 1:  # `*.{py}`, or a template's `{{name}}`
                 choices.append(rf"\{{{choices[0]}\}}")
+            choices += [choice.lstrip() for choice in choices if choice[:1] == " "]  # `{ts, tsx}`
             return [text[: marks[0]] + choice + text[token.end() :] for choice in choices]
     return []
 
