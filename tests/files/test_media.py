@@ -90,9 +90,38 @@ def test_images_are_fitted_to_the_providers_limits(read, monkeypatch):
     assert len(b64decode(read("a.png", buffer.getvalue()).images[0]["data"])) < 20_000
 
 
+def test_a_copy_looks_as_the_image_does(read):
+    for mode, top in [("I;16", 40_000), ("I", 10**6), ("F", 0.5)]:
+        image = Image.new(mode, (3, 1))
+        image.putdata([0, top // 5 or top / 5, top])
+        image.save(buffer := BytesIO(), "TIFF")
+        data = b64decode(read("a.tif", buffer.getvalue()).images[0]["data"])
+        assert list(Image.open(BytesIO(data)).convert("L").tobytes()) == pytest.approx(
+            [0, 51, 255], abs=1
+        )
+    (turned := Image.Exif())[274] = 6
+    assert read("a.jpg", picture("JPEG", exif=turned)).text == "An image of 3x4 pixels."
+
+
+def test_the_content_counts_and_not_the_name(read, call):
+    assert "Words" in read("a.png", pdf("Words")).text
+    assert read("a.pdf", picture()).images
+    for name in ("b.png", "b.pdf"):
+        assert read(name, b"Not found").text.startswith("1\tNot found\n[Though it is named")
+        assert call("Write", file_path=name, content="New").success
+
+
+def test_text_is_never_saved_over_an_image_or_a_pdf(read, call, edit, project):
+    for name, data in [("a.pdf", pdf("Words")), ("a.png", picture())]:
+        assert read(name, data).success
+        assert "binary" in call("Write", file_path=name, content="Other words").error
+        assert "binary" in edit("Words", "Other words", name).error
+        assert (project / name).read_bytes() == data
+
+
 def test_a_bad_image_is_not_sent(read, monkeypatch):
     assert "cannot be read" in read("a.png", picture(size=(99, 99))[:-60]).error
-    assert "not an image" in read("a.png", b"version 1 of a pointer").error
+    assert "not an image" in read("a.png", b"\0 something else").error
     monkeypatch.setattr(images, "MAX_PIXELS", 10)
     assert "over 10 pixels" in read("a.png", picture()).error
 

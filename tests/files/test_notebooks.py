@@ -39,6 +39,14 @@ def test_read_shows_ids_sources_and_outputs(call, seen):
     ]
 
 
+def test_a_notebook_is_not_broken_by_the_text_that_read_showed(call, seen, edit):
+    path = seen(as_jupyter(notebook()), "n.ipynb")
+    assert "NotebookEdit" in edit("print(1)", 'print("a")\nprint(2)', "n.ipynb").error
+    assert "NotebookEdit" in call("Write", file_path="n.ipynb", content="print(2)").error
+    assert path.read_bytes() == as_jupyter(notebook()).encode()
+    assert edit("print(1)", "print(2)", "n.ipynb").success
+
+
 def test_read_gives_the_plots_of_its_range(call, seen):
     pytest.importorskip("PIL.Image").new("L", (2, 2)).save(buffer := BytesIO(), "PNG")
     document, plots = notebook(), [b64encode(buffer.getvalue()).decode()] * 5 + ["bad"]

@@ -8,7 +8,14 @@ from hintloop.messages import Json
 from hintloop.permissions.actions import Action
 from hintloop.text import shorten
 from hintloop.tools.base import BaseTool
-from hintloop.tools.files.encoding import STAND_IN, UNDECODED, Encoding, checked_text, decode
+from hintloop.tools.files.encoding import (
+    STAND_IN,
+    UNDECODED,
+    Encoding,
+    checked_text,
+    decode,
+    is_pdf,
+)
 from hintloop.tools.files.pages import adds_cut_line
 from hintloop.tools.files.replacing import replace
 from hintloop.tools.files.syntax import new_syntax_error
@@ -53,6 +60,8 @@ class EditingTool(BaseTool):
         data = {"path": draft.name, "diff": shorten(diff.text, MAX_DIFF_CHARACTERS), **draft.data}
         data |= {"created": draft.before is None, "added": diff.added, "removed": diff.removed}
         if fault := new_syntax_error(path, draft.before, draft.text):
+            if draft.before and path.lower().endswith(".ipynb"):  # Read showed cells, not JSON
+                raise ToolError(f"This would break the JSON of {draft.name}. Use NotebookEdit.")
             data["syntax_error"] = fault
             draft.notes.append(f"Warning: it was saved with a {fault}.")
         if draft.text != draft.before:
@@ -90,7 +99,7 @@ class EditingTool(BaseTool):
         text, encoding = decode(file["data"], name)
         seen = self.state.files_read.get(file["path"])
         if seen != file["version"]:
-            if "\0" in text[:SNIFFED]:
+            if "\0" in text[:SNIFFED] or (path.lower().endswith(".pdf") and is_pdf(file["data"])):
                 raise ToolError(f"{name} is a binary file. Change or remove it with Bash.")
             if seen:
                 raise ToolError(f"{name} has changed since you read it. Read it again first.")

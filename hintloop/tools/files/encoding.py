@@ -37,6 +37,11 @@ def decode(data: bytes, name: str) -> tuple[str, Encoding]:
     return encoding.decode(data, name), encoding
 
 
+def is_pdf(data: bytes) -> bool:
+    """A PDF may hold no NUL, and readers allow stray bytes before its header."""
+    return b"%PDF-" in data[:1024]
+
+
 def checked_text(text: str) -> str:
     """The text, if a file can hold it."""
     try:

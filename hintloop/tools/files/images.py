@@ -18,6 +18,7 @@ MAX_BYTES = 3_750_000
 MAX_SIDE, SAFE_SIDE = 8000, 2000
 MAX_PIXELS = 80_000_000  # that are decoded
 _READABLE = ("PNG", "JPEG", "GIF", "WEBP", "BMP", "TIFF", "ICO", "AVIF")
+_ORIENTATION = 274  # the Exif tag, which a provider may not heed
 _SIGNATURE = re.compile(
     rb"(?P<png>\x89PNG\r\n)|(?P<jpeg>\xff\xd8\xff)|(?P<gif>GIF8[79]a)|(?P<webp>RIFF....WEBP)",
     re.DOTALL,
@@ -62,17 +63,28 @@ def _fitted(image: Any, kind: str | None, data: bytes) -> Picture:
     if size[0] * size[1] > MAX_PIXELS:
         raise ValueError(f"it has over {MAX_PIXELS:,} pixels.")
     still = not getattr(image, "is_animated", False)  # OpenAI refuses animations
-    if kind and still and len(data) <= MAX_BYTES and max(size) <= SAFE_SIDE:
+    upright = kind != "image/jpeg" or image.getexif().get(_ORIENTATION, 1) == 1
+    if kind and still and upright and len(data) <= MAX_BYTES and max(size) <= SAFE_SIDE:
         image.load()  # a damaged image would fail every later request
         return Picture(_block(kind, data), size, size)
     ops = require("PIL.ImageOps", "images", "Converting an image")
     image = ops.exif_transpose(image)  # the copy has no tag to say which way is up
     size = image.size
+    if image.mode.startswith("I") or image.mode == "F":
+        image = _stretched(image.convert("F"))
     image = image.convert("RGBA" if image.has_transparency_data else "RGB")
     image.thumbnail((SAFE_SIDE, SAFE_SIDE))
     if kind != "image/jpeg" and len(data := _saved(image, "PNG")) <= MAX_BYTES:
         return Picture(_block("image/png", data), size, image.size)
     return Picture(_block("image/jpeg", _saved(image.convert("RGB"), "JPEG")), size, image.size)
+
+
+def _stretched(image: Any) -> Any:
+    """Deep greys in 256 steps. Pillow's own conversion clips them, which leaves a blank."""
+    low, high = image.getextrema()
+    low = min(low, 0)
+    scale = 255 / (high - low or 1)
+    return image.point(lambda value: (value - low) * scale).convert("L")
 
 
 def _saved(image: Any, form: str) -> bytes:

@@ -8,10 +8,11 @@ from hintloop.errors import ToolError, WorkspaceError
 from hintloop.messages import ImageBlock, Json
 from hintloop.system_state import SystemState
 from hintloop.tools.files import images
-from hintloop.tools.files.encoding import STAND_IN, UNDECODED, decode
+from hintloop.tools.files.encoding import STAND_IN, UNDECODED, decode, is_pdf
 from hintloop.tools.files.pages import Page, Pager
 from hintloop.tools.result import ToolResult
 from hintloop.workspace import Workspace
+from hintloop.workspace.worker.lines import SNIFFED
 
 
 class Reader:
@@ -31,9 +32,9 @@ class Reader:
 
     def read(self) -> ToolResult:
         suffix = PurePath(self._path).suffix.lower()
-        if suffix in images.SUFFIXES:
-            return self._image()
-        return {".pdf": self._pdf, ".ipynb": self._notebook}.get(suffix, self._text)()
+        if suffix in images.SUFFIXES or suffix == ".pdf":
+            return self._media(suffix)
+        return self._notebook() if suffix == ".ipynb" else self._text()
 
     def outline(self) -> ToolResult:
         from hintloop.tools.files.outlines import outline
@@ -66,17 +67,26 @@ class Reader:
         return self._paged("text", page, notes)
 
     def _binary(self, head: bytes, size: int) -> ToolResult:
-        if images.media_type(head):
-            return self._image()
-        if head.startswith(b"%PDF-"):
-            return self._pdf()
+        if images.media_type(head) or is_pdf(head):
+            return self._media("")
         raise ToolError(
             f"{self._name} ({size:,} bytes) holds NUL bytes: it is binary, or UTF-16 without a "
             "byte order mark. Inspect it with Bash."
         )
 
-    def _image(self) -> ToolResult:
-        picture = images.prepare(self._whole(), self._name)
+    def _media(self, suffix: str) -> ToolResult:
+        """An image or a PDF. Neither counts as read, since saving text would destroy it."""
+        data = bytes(self._request("files.read")["data"])
+        if images.media_type(data):
+            return self._image(data)
+        if is_pdf(data):
+            return self._pdf(data)
+        if suffix and b"\0" not in data[:SNIFFED]:  # a failed download, or a Git LFS pointer
+            return self._text(f"Though it is named {suffix}, it holds only text.")
+        return self._pdf(data) if suffix == ".pdf" else self._image(data)
+
+    def _image(self, raw: bytes) -> ToolResult:
+        picture = images.prepare(raw, self._name)
         (width, height), kind = picture.size, picture.block["media_type"]
         content = f"An image of {width}x{height} pixels"
         if picture.sent_size != picture.size:
@@ -84,10 +94,10 @@ class Reader:
         data = {"content": f"{content}.", "media_type": kind, "width": width, "height": height}
         return self._result("image", data, (), [picture.block])
 
-    def _pdf(self) -> ToolResult:
+    def _pdf(self, data: bytes) -> ToolResult:
         from hintloop.tools.files.pdfs import pdf_lines
 
-        lines = pdf_lines(self._whole(), self._name)
+        lines = pdf_lines(data, self._name)
         return self._paged("pdf", self._pager.page_of(lines))
 
     def _notebook(self) -> ToolResult:
@@ -95,9 +105,11 @@ class Reader:
         from hintloop.tools.files.notebooks import Notebook
 
         try:
-            notebook = Notebook(decode(self._whole(), self._name)[0], self._name)
+            file = self._request("files.read")
+            notebook = Notebook(decode(file["data"], self._name)[0], self._name)
         except ToolError as error:  # as text, a broken one can still be mended with Edit
             return self._text(f"{error} This is its raw text.")
+        self.seen[file["path"]] = file["version"]
         view = NotebookView(notebook, self._hide)
         page = self._pager.page_of(view.lines or ["(no cells)"], len(view.lines))
         pictures, notes = view.images(page.first, page.last)
@@ -112,11 +124,6 @@ class Reader:
         names = self._workspace.request("files.similar", path=self._path)["names"]
         advice = f"Did you mean {' or '.join(names)}?" if names else "Check the path."
         raise ToolError(f"{self._name} does not exist. {advice}")
-
-    def _whole(self) -> bytes:
-        file = self._request("files.read")
-        self.seen[file["path"]] = file["version"]
-        return bytes(file["data"])
 
     def _paged(
         self, kind: str, page: Page, notes: Sequence[str] = (), pictures: Sequence[ImageBlock] = ()
