@@ -42,12 +42,16 @@ class BashTool(BaseTool):
 def _job_note(job_id: str, patience: float | None, timeout: float | None) -> str:
     how = f"Still running after {patience:g} s, so it goes on" if patience else "Started"
     limit = f", for at most {timeout:g} s" if timeout else ""
-    return f"{how} in the background as {job_id}{limit}. BashOutput reads it, and KillBash ends it."
+    return (
+        f"{how} in the background as {job_id}{limit}. BashOutput reads it, and KillBash ends it. "
+        "A job's directory and variables do not carry over."
+    )
 
 
 def _why_stopped(ran: Outcome, timeout: float | None) -> str:
     if ran.timed_out:
-        return f"Timed out after {timeout:g} s. Raise the timeout, or use run_in_background."
+        advice = "Raise the timeout, which is in milliseconds, or use run_in_background."
+        return f"Timed out after {timeout:g} s. {advice}"
     if ran.cancelled:
         return "Cancelled. The command was stopped part of the way through."
     return "The command would not end when it was killed, and may still be running."

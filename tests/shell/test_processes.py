@@ -59,6 +59,15 @@ def test_a_killed_job_may_clean_up_first(bash, call, project):
     assert not (project / "lock").exists()
 
 
+@linux
+def test_killing_a_job_ends_a_child_that_outlived_it_and_lost_its_tag(bash, call, nap):
+    job = bash(f"env -i sleep {nap} &", run_in_background=True).data["background_job_id"]
+    eventually(lambda: call("BashOutput", bash_id=job).data["status"] == "exited")
+    eventually(lambda: [p for p in running(nap) if p.info["cmdline"][0] == "sleep"])
+    assert call("KillBash", shell_id=job).success
+    assert not running(nap)
+
+
 def test_a_child_that_holds_the_pipe_lives_on_and_stays_out_of_later_results(bash, out, project):
     talker = "until [ -e go ]; do sleep .01; done; seq 50000 && touch said"
     assert out(f"({talker}) & echo started") == "started\n"

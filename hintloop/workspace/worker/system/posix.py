@@ -10,6 +10,7 @@ import threading
 import time
 from collections import namedtuple
 from contextlib import suppress
+from weakref import WeakValueDictionary
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -27,6 +28,7 @@ _KILL_SECONDS = 1.0  # a process that waits on a dead disk outlasts even SIGKILL
 
 _Process = namedtuple("_Process", "pid parent group environment")
 _shells: set[int] = set()
+_latest: WeakValueDictionary[int, ProcessTree] = WeakValueDictionary()  # by its shell's number
 _started = threading.Event()
 
 
@@ -61,6 +63,7 @@ class ProcessTree:
             start_new_session=True,  # which also leaves it with no terminal to prompt on
         )
         _shells.add(self.shell.pid)
+        _latest[self.shell.pid] = self
         _started.set()
 
     def wait(self) -> int:
@@ -72,8 +75,14 @@ class ProcessTree:
     def end(self, grace: float) -> bool:
         """Asks every process to end, and kills it after `grace`. Says whether none is left."""
         # The number of a group that has ended may by now be someone else's.
-        groups = _shells & {self.shell.pid}
-        return _end(groups, lambda process: self._tag in process.environment, grace)
+        group = self.shell.pid if _latest.get(self.shell.pid) is self else -1
+        # A server that sets its own title wipes the tag, but stays in the group as our orphan.
+        orphan = (os.getpid(), group)
+        return _end(
+            _shells & {group},
+            lambda p: self._tag in p.environment or (p.parent, p.group) == orphan,
+            grace,
+        )
 
 
 def end_all(grace: float) -> None:
