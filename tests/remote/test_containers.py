@@ -1,5 +1,6 @@
 import gc
 import os
+import shutil
 import subprocess
 import sys
 
@@ -93,3 +94,20 @@ def test_a_running_container_is_left_running(open_bench, container):
     assert (
         open_bench(workspace=f"podman+exec://{container}?user=1234").sh("ls; id -u") == "mark\n1234"
     )
+
+
+@pytest.mark.skipif(not shutil.which("docker"), reason="needs Docker's client")
+def test_dockers_client_takes_the_same_commands(open_bench, containers, image, home, monkeypatch):
+    socket = home / "engine"
+    monkeypatch.setenv("DOCKER_HOST", f"unix://{socket}")
+    monkeypatch.setenv("DOCKER_CONFIG", str(home))
+    with subprocess.Popen(["podman", "system", "service", "-t0", f"unix://{socket}"]) as engine:
+        try:
+            eventually(socket.exists, 30)
+            bench = open_bench(workspace=f"docker://{image}?network=none")
+            bench.play(("Bash", {"command": "echo a >a"}))
+            assert bench.run.result.files_changed == ["a"] and len(containers()) == 1
+            bench.agent.close()
+            eventually(lambda: not containers())
+        finally:
+            engine.terminate()
