@@ -13,6 +13,10 @@ class ConfigError(HintloopError, ValueError):
     kind = "config"
 
 
+class MissingKey(ConfigError):
+    """The chosen provider needs an API key, and none is set."""
+
+
 class AgentBusy(HintloopError):
     """The agent has a run that is still open."""
 

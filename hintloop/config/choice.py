@@ -9,7 +9,7 @@ from hintloop.config.model_ids import openrouter_id, owner, retirement
 from hintloop.config.paths import home
 from hintloop.config.services import SERVICES, Service, Wire, find_service, split_model
 from hintloop.config.variables import Variables
-from hintloop.errors import ConfigError
+from hintloop.errors import ConfigError, MissingKey
 
 _OPENROUTER = SERVICES["openrouter"]
 _CLOUDS = {"Bedrock": "aws", "Vertex": "google", "Azure": "azure"}  # and their price lists
@@ -129,7 +129,7 @@ def _implied(variables: Variables, model: str, api_key: str, base_url: str) -> S
     if base_url and model and not (maker and maker.openrouter_vendor):
         return SERVICES["compatible"]
     if api_key:
-        found = [row for row in rows if row.key_prefix and api_key.startswith(row.key_prefix)]
+        found = [row for row in rows if api_key.startswith(row.key_prefixes)]
         return next(iter(found), maker or SERVICES["anthropic"])
     keyed = [row for row in rows if variables.get(row.key_variable)]
     served = [row for row in rows if not row.hosted and variables.get(row.url_variable)]
@@ -168,7 +168,7 @@ def _settle(variables: Variables, service: Service, model: str, key: str, url: s
         return choice
     may_move = service.openrouter_vendor is not None and not choice.redirected
     if not (may_move and variables.get(_OPENROUTER.key_variable)):
-        raise ConfigError(_no_key(service, variables))
+        raise MissingKey(_no_key(service, variables))
     moved = _settle(variables, _OPENROUTER, openrouter_id(model, service), "", "")
     notices.append(
         f"{service.key_variable} is not set, so {moved.model} is used through OpenRouter."

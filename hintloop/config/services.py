@@ -14,7 +14,7 @@ class Service:
     base_url: str
     default_model: str
     models: str = ""  # a pattern for the start of the ids that imply this service
-    key_prefix: str = ""  # of the keys that imply it
+    key_prefixes: tuple[str, ...] = ()  # of the keys that imply it
     hosted: bool = True  # False: the user's own server, which needs no key
     openrouter_vendor: str | None = None  # None: never falls back to OpenRouter
     price_list: str | None = None  # its id in genai-prices
@@ -48,7 +48,7 @@ _ROWS = (
         "https://api.anthropic.com",
         "claude-sonnet-5-5",
         models="claude-",
-        key_prefix="sk-ant-",
+        key_prefixes=("sk-ant-",),
         openrouter_vendor="anthropic",
         price_list="anthropic",
         search="anthropic",
@@ -60,7 +60,7 @@ _ROWS = (
         "https://api.openai.com/v1",
         "gpt-6.2-sol",
         models=r"(ft:)?(gpt-\d|o\d(-|$)|chatgpt-|codex-)",
-        key_prefix="sk-proj-",
+        key_prefixes=("sk-proj-", "sk-svcacct-"),
         openrouter_vendor="openai",
         price_list="openai",
         search="responses",
@@ -73,7 +73,7 @@ _ROWS = (
         "chat",
         "https://openrouter.ai/api/v1",
         "anthropic/claude-sonnet-5.5",
-        key_prefix="sk-or-",
+        key_prefixes=("sk-or-",),
         price_list="openrouter",
         search="chat",
         top_effort="xhigh",
@@ -85,7 +85,7 @@ _ROWS = (
         "https://api.x.ai/v1",
         "grok-4.7",
         models="grok-",
-        key_prefix="xai-",
+        key_prefixes=("xai-",),
         openrouter_vendor="x-ai",
         price_list="x-ai",
         search="responses",
@@ -108,7 +108,7 @@ _ROWS = (
         "https://generativelanguage.googleapis.com/v1beta/openai",
         "gemini-3.8-flash",
         models="gemini-",
-        key_prefix="AIza",
+        key_prefixes=("AIza",),
         openrouter_vendor="google",
         price_list="google",
         needs_signature=True,

@@ -13,6 +13,7 @@ from hintloop.config.model_ids import retirement
 from hintloop.config.secrets import Secrets
 from hintloop.config.services import KEY_VARIABLES
 from hintloop.config.variables import NAMES, Variables, load_variables
+from hintloop.errors import MissingKey
 from hintloop.providers.models import Models
 from hintloop.testing import Fail
 
@@ -46,7 +47,7 @@ def test_the_first_found_wins(project, home, monkeypatch):
 def test_load_settings_false_reads_no_file(project, home):
     for folder in (project, home):
         (folder / ".env").write_text("ANTHROPIC_API_KEY=key")
-    with pytest.raises(ConfigError, match="No API key"):
+    with pytest.raises(MissingKey, match="No API key"):
         CodingAgent(working_directory=project, load_settings=False)
 
 
@@ -67,6 +68,7 @@ def test_load_settings_false_reads_no_file(project, home):
         (ALL_KEYS, {"model": "ollama:deepseek-r1:8b"}, "ollama deepseek-r1:8b"),
         (ALL_KEYS, {"model": "Qwen/Qwen3", "base_url": URL}, "compatible Qwen/Qwen3"),
         (ALL_KEYS, {"base_url": "https://api.x.ai/v1"}, "xai grok-4.7"),
+        ({}, {"api_key": "sk-svcacct-key"}, "openai gpt-6.2-sol"),
         ({}, {"api_key": "sk-or-v1-key"}, "openrouter anthropic/claude-sonnet-5.5"),
         ({}, {"api_key": "sk-or-v1-key", "model": "grok-4.3"}, "openrouter x-ai/grok-4.3"),
         ({**ALL_KEYS, "PROVIDER": "openai"}, {"model": "grok-4.3"}, "xai grok-4.3"),

@@ -12,6 +12,7 @@ from hintloop.cli.repl.words import dotted, short_path
 from hintloop.config.paths import home
 from hintloop.config.services import SERVICES, Service
 from hintloop.config.settings import is_trusted, needs_trust, trust
+from hintloop.errors import MissingKey
 from hintloop.runtime import in_thread
 from hintloop.system_state import project_root
 
@@ -37,8 +38,8 @@ async def make_agent(view: View, options: dict[str, Any]) -> CodingAgent:
         await _ask_for_trust(view, options)
     try:
         return await in_thread(lambda: CodingAgent(**options))
-    except ConfigError as error:
-        if not (view.terminal.attended and str(error).startswith("No API key")):
+    except MissingKey:
+        if not view.terminal.attended:
             raise
     view.show(BLANK, Line(plain("Welcome. To begin, hintloop needs a model.")))
     return await log_in(view, make)
