@@ -33,6 +33,7 @@ class AnthropicWire(Wire):
         r"|thinking.{0,20}(not supported|extra inputs)",
         "automatic_cache": "cache_control",
         "cache_mark": "cache_control",
+        "eager": "eager_input_streaming",
     }
 
     def fields(self, request: Request) -> Json:
@@ -45,11 +46,14 @@ class AnthropicWire(Wire):
             tool = {"type": "web_search_20250305", "name": "web_search", "max_uses": 5}
             fields["tools"] = [tool | request.domains("blocked_domains")]
         elif request.tools:
+            # Without it, a long Write is held back in silence. Proxies and clouds may refuse it.
+            eager = not self.choice.redirected and "eager" not in self.refused
             fields["tools"] = [
                 {
                     "name": tool["name"],
                     "description": tool["description"],
                     "input_schema": object_schema(tool["input_schema"]),
+                    **({"eager_input_streaming": True} if eager else {}),
                 }
                 for tool in request.tools
             ]

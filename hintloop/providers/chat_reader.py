@@ -16,9 +16,13 @@ from hintloop.providers.replies import WireReply, cited, openai_usage
 _STOPS: dict[str, Stop] = {
     "length": "length",
     "model_length": "length",
+    "model_context_window_exceeded": "length",
     "content_filter": "refusal",
 }
-_BROKEN_OFF = ("error", "network_error", "insufficient_system_resource", "abort")
+_BROKEN_OFF = (
+    *("error", "network_error", "insufficient_system_resource", "abort"),
+    "function_call_filter",  # Gemini dropped a call that came out malformed
+)
 _DETAIL_TEXT = {"reasoning.text": "text", "reasoning.summary": "summary"}
 
 
@@ -63,11 +67,11 @@ class ChatReader:
         if usage := chunk.get("usage"):
             self._usage = openai_usage(usage, "prompt_tokens", "completion_tokens") or self._usage
         for choice in chunk.get("choices") or []:
-            self._finish = choice.get("finish_reason") or self._finish
+            # Gemini adds a cause, as in "content_filter: RECITATION".
+            reason = choice.get("finish_reason") or self._finish
+            self._finish = reason.partition(":")[0]
             if choice.get("error") or self._finish in _BROKEN_OFF:
-                raise failures.Failure(
-                    choice.get("error") or f"The reply broke off: {self._finish}"
-                )
+                raise failures.Failure(choice.get("error") or f"The reply broke off: {reason}")
             yield from self._delta(choice.get("delta") or {})
 
     def _delta(self, delta: Json) -> Iterator[Piece]:

@@ -25,7 +25,9 @@ class ChatWire(Wire):
         "effort": "effort|does not support thinking",
         "usage": "stream_options|include_usage",
         "cache_key": "prompt_cache_key",
-        "limit": r"max_(completion_)?tokens.{0,40}(too large|must be|not supported|range|exceed)",
+        "limit": r"max_(completion_)?tokens.{0,40}(too large|must be|not supported|range|exceed)"
+        # A small window, much of which the limit would set aside.
+        r"|context length is \d{4,5} tokens.*\b\d{5} (in the (completion|output)|output tokens)",
     }
 
     @property

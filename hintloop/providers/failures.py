@@ -21,7 +21,7 @@ _KINDS = (
     (
         "context",
         (413,),
-        r"(prompt|input) (is )?too long|context.length|context window|available context size"
+        r"(prompt|input) (is )?too long|context.(length|window|limit|size)|model token limit"
         r"|maximum prompt length|input token count.*exceeds|request_too_large",
     ),
     ("refusal", (), r"content_policy_violation|content_filter|invalid_prompt|requires moderation"),
@@ -39,7 +39,7 @@ _KINDS = (
     ("invalid_request", range(400, 500), r"invalid_request_error"),
 )
 _RETRYABLE = ("rate_limit", "overloaded", "server")
-_IMAGE = re.compile(r"image|vision|multi-?modal|media.type", re.IGNORECASE)
+_IMAGE = re.compile(r"image|\bvision|multi-?modal|media.type|content must be a string", re.I)
 
 
 class Failure(Exception):
@@ -76,12 +76,14 @@ def _from_body(body: Any, status: int | None, choice: Choice, has_images: bool) 
         k for k, statuses, sign in _KINDS if status in statuses or re.search(sign, words, re.I)
     )
     kind = next(fitting, "server")
-    if has_images and kind not in ("quota", "auth", "rate_limit") and _IMAGE.search(words):
+    # Images are dropped for good, so not for a passing fault, or for a word in the model's name.
+    blamed = has_images and _IMAGE.search(words.replace(choice.model, ""))
+    if blamed and kind not in ("quota", "auth", "rate_limit", "overloaded"):
         kind = "image"
     said = f"{choice.service.name} answered{f' {status}' if status else ''}: {text}"
     if not said.endswith((".", "!", "?")):
         said += "."
-    if advice := _advice(kind, choice):
+    if advice := _advice(kind, text, choice):
         said += f" {advice}"
     return ProviderError(said, kind, retryable=kind in _RETRYABLE)
 
@@ -101,10 +103,12 @@ def _message(details: Mapping[str, Any]) -> str:
     return f"{said}: {cause}" if cause else str(said)
 
 
-def _advice(kind: str, choice: Choice) -> str | None:
+def _advice(kind: str, text: str, choice: Choice) -> str | None:
     service = choice.service
     if kind == "auth":
         return f"Check {service.key_variable}." if choice.client is None else None
+    if kind == "quota" and "max_tokens" in text:  # OpenRouter wants credit for the longest reply
+        return "Add credit, or set a lower MAX_TOKENS."
     if kind == "quota":
         return "Add credit, or use another provider."
     if kind == "context" and service.name == "ollama":

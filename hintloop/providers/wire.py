@@ -11,7 +11,7 @@ from typing import ClassVar, Protocol
 
 from hintloop.config.choice import Choice
 from hintloop.errors import ProviderError
-from hintloop.events import Notice
+from hintloop.events import Notice, ToolCallDelta
 from hintloop.messages import ImageBlock, Json, Message
 from hintloop.providers import failures
 from hintloop.providers.clients import Endpoint, OwnClient, ReadyClient
@@ -24,6 +24,7 @@ from hintloop.runtime import Caller
 CACHE_MARK = {"type": "ephemeral"}
 _CONVERSATIONS = 16  # whose encoding is kept: an agent's own and its sub-agents'
 _STALL_SECONDS = 300
+_IN_CALL_STALL_SECONDS = 900  # some hosts hold back an argument, even a whole file, until it ends
 _OWN_SERVER_STALL_SECONDS = 1800  # on a CPU, a long prompt takes many silent minutes
 
 
@@ -124,8 +125,7 @@ class Wire(Source):
         await self._client.connect()
         header, reader = self.service.session_header, self.reader()
         headers = {header: request.conversation_id} if header and request.conversation_id else {}
-        usual = _STALL_SECONDS if self.service.hosted else _OWN_SERVER_STALL_SECONDS
-        patience = self.options.stall_timeout or usual
+        patience = self._patience(None)
         try:
             async with aclosing(self._client.chunks(body, headers, caller)) as chunks:
                 while True:
@@ -135,6 +135,7 @@ class Wire(Source):
                     if chunk is None:
                         break
                     for piece in reader.feed(chunk):
+                        patience = self._patience(piece)
                         yield piece
             reply = reader.reply()
         except ProviderError:
@@ -145,6 +146,13 @@ class Wire(Source):
         except Exception as error:
             raise self._explain(error, request) from None
         yield reply
+
+    def _patience(self, last: Piece | None) -> float:
+        """How long the stream may be silent after that piece."""
+        usual = _IN_CALL_STALL_SECONDS if isinstance(last, ToolCallDelta) else _STALL_SECONDS
+        return self.options.stall_timeout or (
+            usual if self.service.hosted else _OWN_SERVER_STALL_SECONDS
+        )
 
     def _explain(self, error: Exception, request: Request) -> ProviderError:
         import httpx2

@@ -6,8 +6,13 @@ import pytest
 from support import of_type
 from wires import HELLO, IMAGE, anthropic, ask, called, chat, responses, result, stream
 
+from hintloop.config.choice import choose
+from hintloop.config.variables import Variables
+from hintloop.events import TextDelta, ToolCallDelta
 from hintloop.messages import text_message
-from hintloop.providers import history
+from hintloop.providers import Request, history
+from hintloop.providers.options import Options
+from hintloop.providers.wires import open_wire
 from hintloop.testing import Fail
 
 HINT = text_message("hint", "A hint")
@@ -93,8 +98,16 @@ def test_an_extra_that_is_refused_is_left_out(make_model, server, provider, comp
     assert [field in request for request in server.requests] == [True, False, False]
 
 
-def test_a_limit_too_large_for_the_server_is_left_out(make_model, server):
-    server.add(Fail(400, "'max_tokens' is too large: the maximum context length is 8192"))
+@pytest.mark.parametrize(
+    "complaint",
+    [
+        "'max_tokens' is too large: the maximum context length is 8192",
+        "The maximum context length is 16384 tokens. You requested 16384 output tokens.",
+        "The maximum context length is 8192 tokens (900 of text input, 16384 in the output).",
+    ],
+)
+def test_a_limit_too_large_for_the_server_is_left_out(make_model, server, complaint):
+    server.add(Fail(400, complaint))
     ask(make_model("compatible", "small"))
     assert "max_tokens" not in server.requests[1]
     assert server.rejections.pop() == "max_tokens is required"  # by this server, unlike vLLM
@@ -332,3 +345,21 @@ def test_a_chat_refusal_comes_with_a_normal_finish(make_model, server):
     server.add(chat({"refusal": "No"}, {"refusal": "."}))
     reply = ask(make_model("chat")).reply
     assert (reply.stop, reply.content[0]["text"]) == ("refusal", "No.")
+
+
+def test_gemini_names_a_cause_in_its_finish_reason(make_model, server):
+    malformed = chat(finish="function_call_filter: MALFORMED_FUNCTION_CALL")
+    server.add(malformed, chat({"content": "As"}, finish="content_filter: RECITATION"))
+    outcome = ask(make_model("gemini"))
+    assert "MALFORMED_FUNCTION_CALL" in of_type(outcome.events, "retry")[0].reason
+    assert outcome.reply.stop == "refusal"
+
+
+@pytest.mark.parametrize(("url", "eager"), [(None, True), ("http://127.0.0.1:1", None)])
+def test_a_long_argument_is_not_taken_for_a_stall(url, eager):
+    wire = open_wire(choose(Variables(), "anthropic", None, "key", url), Options())  # sends nothing
+    tools = [{"name": "Look", "description": "Looks.", "input_schema": {}}]
+    sent = json.loads(wire.body(Request("", tools, HELLO)))
+    assert sent["tools"][0].get("eager_input_streaming") is eager
+    pieces = (TextDelta("So"), ToolCallDelta("a", "Look", "{"))
+    assert [wire._patience(piece) for piece in pieces] == [300, 900]

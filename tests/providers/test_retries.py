@@ -94,6 +94,8 @@ def error(message, **fields):
         (Fail(402), "quota", "Add credit"),
         (refusal(429, error("Pay up", code="insufficient_quota")), "quota", ""),
         (Fail(400, "Your credit balance is too low"), "quota", ""),
+        (Fail(402, "This requires more credits, or fewer max_tokens"), "quota", "MAX_TOKENS"),
+        (Fail(400, "The input and the output exceed context limit"), "context", ""),
         (Fail(404), "not_found", "Check the model id"),
         (Fail(400, "The field is odd"), "invalid_request", "The field is odd"),
         (Fail(400, "The image is odd"), "invalid_request", ""),  # the request has none
@@ -142,12 +144,27 @@ def test_a_passing_failure_is_retried(make_model, server, provider, step, reason
         Fail(400, "unknown variant `image_url`, expected `text`"),
         Fail(404, "No endpoints found that support image input"),
         Fail(500, "image input is not supported"),
+        Fail(400, "messages[1].content must be a string"),
     ],
 )
 def test_a_rejected_image_is_known_whatever_the_status(make_model, server, step):
     server.add(step)
     messages = [*HELLO, {"role": "user", "content": [IMAGE]}]
     assert ask(make_model("chat"), messages).error.kind == "image"
+
+
+@pytest.mark.parametrize(
+    ("step", "kind"),
+    [
+        (Fail(404, "There is no model llama-vision"), "not_found"),
+        (Fail(400, "This model needs provisioned throughput"), "invalid_request"),
+        (Fail(503, "The image service is busy"), "overloaded"),
+    ],
+)
+def test_images_are_not_blamed_for_another_fault(make_model, server, no_retries, step, kind):
+    server.add(step)
+    messages = [*HELLO, {"role": "user", "content": [IMAGE]}]
+    assert ask(make_model("xai", "llama-vision"), messages).error.kind == kind
 
 
 def test_a_server_that_is_not_running_is_named(project, no_retries):
