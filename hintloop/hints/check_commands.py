@@ -40,7 +40,7 @@ class CheckCommand:
 
 
 def read_check(command: str, configured: Collection[str] = ()) -> CheckCommand | None:
-    """None if the command runs no check."""
+    """None if the command runs no check of the project as it stands."""
     if command.strip() in map(str.strip, configured):
         return CheckCommand(conclusive=True)
     if len(command) > _LONGEST or not (configured or MENTION.search(command)):
@@ -55,6 +55,8 @@ def read_check(command: str, configured: Collection[str] = ()) -> CheckCommand |
     if not counted or any(isinstance(s, Compound) and s.kind == "function" for s in stages):
         return CheckCommand(conclusive=False)
     last = next(n for n, stage in enumerate(stages) if stage is counted[-1])
+    if any(map(_swaps_files, stages[:last])) and any(map(_swaps_files, stages[last:])):
+        return None  # as in `git stash && pytest && git stash pop`, it checked other code
     return CheckCommand(
         conclusive=True,
         ends_there=all(_only_looks(stage) for stage in stages[last + 1 :]),
@@ -156,6 +158,11 @@ def _only_looks(stage: Command | Compound) -> bool:
     harmless = _INERT | _FILTERS | {"ls", "tee", "exit"}
     looks = stage.argv[:2] in (["git", "status"], ["git", "diff"])
     return (looks or harmless.issuperset(stage.argv[:1])) and not _writes(stage)
+
+
+def _swaps_files(stage: Command | Compound) -> bool:
+    swaps = (["git", "stash"], ["git", "checkout"], ["git", "switch"])
+    return isinstance(stage, Command) and stage.argv[:2] in swaps
 
 
 def _writes(command: Command) -> bool:

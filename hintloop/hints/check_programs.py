@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from itertools import pairwise
 from posixpath import basename
 
 _ALWAYS = {
@@ -48,13 +49,18 @@ _TASK = re.compile(
     r"([\w:-]*:)?(tests?|check|lint|type-?check|build|compile|verify|all)([:_-][\w:-]*)?"
 )
 _TEST_SCRIPT = re.compile(r"(test_\w+|\w+_test|tests?|run_?tests)\.(py|sh)")
-_PYTHON = re.compile(r"(python|pypy)[\d.]*")
+_PYTHON = re.compile(r"(python|pypy)[\d.]*|py")
 _WRAPPERS = (
     *((name, "run") for name in ("uv", "poetry", "pipenv", "pdm", "hatch")),
     *((name, "exec") for name in ("npm", "pnpm", "yarn", "bundle")),
     *((name,) for name in ("uvx", "npx", "bunx", "time", "env")),
 )
-_LAUNCHER_OPTIONS = {"--with", "--extra", "--group", "--python", "--directory", "--source", "-k"}
+_LAUNCHER_OPTIONS = {
+    *("--with", "--extra", "--group", "--python", "--directory", "--project", "--package"),
+    *("--source", "-k"),
+}
+# The word after one of these is its value, and no subcommand or task.
+_VALUE_OPTIONS = {"-C", "--prefix", "--filter", "--workspace", "--dir", "--cwd", "--tests", "-pl"}
 _LAUNCHER_FLAG = re.compile(
     r"--|-[mqy]|--(frozen|locked|offline|quiet|dev|yes|branch|no-(sync|install)|all-[a-z]+)"
 )
@@ -62,6 +68,13 @@ _CHECKS_NOTHING = {
     *("--help", "-h", "--version", "-version", "--collect-only", "--co", "--fixtures", "--markers"),
     *("--exit-zero", "--fix-only", "--dry-run", "--list", "-list", "--listTests", "--init"),
     *("--show-settings", "--show-files", "--showConfig", "--if-present", "--setup-plan"),
+}
+# Short options with which only these programs check nothing.
+_ONLY_SHOWS = {
+    "-v": {"tsc", "vue-tsc", "eslint", "jest", "vitest", "rspec", "rubocop", "make"},
+    "-l": {"tox", "nox"},
+    "-N": {"ctest"},
+    "-E": _COMPILERS,
 }
 
 # Finds every command that may hold a check, so that the others are never parsed.
@@ -79,12 +92,15 @@ MENTION = re.compile(
 def runs_check(argv: Sequence[str]) -> bool:
     """Whether this one program, run with these arguments, fails when the project is wrong."""
     program, *arguments = _unwrap(argv) or [""]
-    name, operands = basename(program), _operands(arguments)
+    name, operands = _name(program), _operands(arguments)
     if _CHECKS_NOTHING.intersection(arguments) or arguments == ["-V"]:
+        return False
+    if any(name in _ONLY_SHOWS.get(word, ()) for word in arguments):
         return False
     if name in _COMPILERS:
         return bool(operands)
     if name in _PACKAGE_MANAGERS:
+        operands = operands[2:] if operands[:1] == ["workspace"] else operands
         script = operands[1:2] if operands[:1] == ["run"] else operands[:1]
         return any(_TASK.fullmatch(word) or word in _ALWAYS for word in script)
     if name in _TASK_RUNNERS:
@@ -103,25 +119,30 @@ def is_test_script(argv: Sequence[str]) -> bool:
 def _runs_check_tasks(name: str, arguments: list[str]) -> bool:
     if {"-n", "-i", "--ignore-errors", "--fail-never"}.intersection(arguments):
         return False
-    tasks = [
-        word
-        for before, word in zip(["", *arguments], arguments, strict=False)
-        if not word.startswith("-") and before not in ("-C", "-j")
-    ]
+    # Not a number of jobs, which `-j` may or may not have, or a variable.
+    tasks = [w for w in _operands(arguments) if not re.fullmatch(r"\d+|\$\(nproc\)|[A-Z_]+=.*", w)]
     if not tasks:
         return name in ("make", "ninja")
     return tasks[-1] != "clean" and all(t == "clean" or _TASK.fullmatch(t) for t in tasks)
 
 
 def _operands(arguments: Sequence[str]) -> list[str]:
-    return [word for word in arguments if not word.startswith(("-", "+"))]
+    return [
+        word
+        for before, word in pairwise(["", *arguments])
+        if not word.startswith(("-", "+")) and before not in _VALUE_OPTIONS
+    ]
+
+
+def _name(program: str) -> str:
+    return basename(program).removesuffix(".exe")
 
 
 def _unwrap(argv: Sequence[str]) -> list[str]:
     """The command that launchers such as `uv run` and `python -m` end up running."""
     words = list(argv)
     while len(words) > 1:
-        head = (basename(words[0]), words[1])
+        head = (_name(words[0]), words[1])
         if wrapper := next((w for w in _WRAPPERS if head[: len(w)] == w), None):
             words = _past_options(words[len(wrapper) :])
         elif head[0] == "timeout":

@@ -9,6 +9,11 @@ from hintloop.messages import Json
 _KEPT_PATHS = 100
 _KEPT_COMMAND = 200
 _DID_NOT_START = (126, 127)  # the shell's own codes, for a program that it cannot run or find
+# How launchers say the same.
+_NOT_THERE = re.compile(
+    r"(\S*python[\w.]*: No module named|npm (error|ERR!) Missing script|error: Failed to spawn"
+    r"|make: \*\*\* No rule to make target \S+\.\s+Stop)"
+)
 _NO_TESTS = re.compile(r"^Ran 0 tests in ", re.MULTILINE)
 
 
@@ -50,6 +55,7 @@ class Ledger:
     def _judge(self, command: str, check: CheckCommand, result: Json) -> None:
         code, output = result.get("exit_code"), str(result.get("output", ""))
         ran = result.get("timed_out") or code not in (None, *_DID_NOT_START)
+        ran = ran and not _NOT_THERE.match(output)
         passed = code == 0 and "error" not in result
         empty = _NO_TESTS.search(output[-300:]) or (check.script and not output.strip())
         if check.conclusive and ran and not (passed and empty):

@@ -9,6 +9,7 @@ _ROUNDS = 3  # of one call or a short cycle, with nothing between
 _LONGEST_CYCLE = 4
 _REPEATS, _REPEAT_WINDOW = 5, 10
 _FAILURES, _FAILURES_TO_STOP = 4, 16
+_FILES_TO_STOP = 4  # the most that those edits may be spread over
 _IDLE_TURNS = 8  # with nothing new in them
 # Models do break out after a dozen rounds, so a cycle gets as long as it can be given.
 _CYCLE_TURNS_TO_STOP, _FEWEST_IDLE_TURNS_TO_STOP = 20, 12
@@ -128,7 +129,9 @@ class LoopDetector:
         if count < _FAILURES:
             return None
         warning = f"{step.label} has failed in the same way {count} times, despite your edits."
-        self._hopeless = warning if count >= _FAILURES_TO_STOP else None
+        # Work that moves from file to file may be going well, beside a failure that is not its own.
+        spread = len({earlier.file for earlier in self._steps if earlier.file}) > _FILES_TO_STOP
+        self._hopeless = warning if count >= _FAILURES_TO_STOP and not spread else None
         return warning
 
     def _back_and_forth(self, step: Step) -> str | None:

@@ -16,8 +16,13 @@ CHECKS = [
     *("./gradlew :app:test", "mvn -q verify", "gcc -Wall a.c", "node --test", "bash run_tests.sh"),
     *("ruff check && pytest && echo done", "source .venv/bin/activate; pytest >/dev/null"),
     *("set -euo pipefail; pytest | tail -5", "set -e\npytest\necho done", "python test_a.py"),
+    *("npm --prefix web test", "pnpm --filter web test", "yarn workspace web test", "pytest -v"),
+    *("./gradlew test --tests Api", "mvn -pl core test", "go -C api test ./...", "make -j test"),
+    *("uv run --project api pytest", ".venv/Scripts/python.exe -m pytest", "py -m pytest"),
 ]
 NO_CHECKS = [
+    *("tsc -v", "eslint -v", "tox -l", "gcc -E a.c", "make -j install"),
+    *("npm --prefix test publish", "git stash && pytest && git stash pop"),
     *("env -u pytest rm a", "npx -p jest rm a", "uv run --env-file pytest rm a"),
     *(
         "echo ok",
@@ -64,7 +69,13 @@ def test_a_hidden_failure(command):
     assert not read_check(command).conclusive
 
 
-@pytest.mark.parametrize("command", ["(cd a && pytest)", "pytest || exit 1; ls", "a || b; pytest"])
+@pytest.mark.parametrize(
+    "command",
+    [
+        *("(cd a && pytest)", "pytest || exit 1; ls", "a || b; pytest", "git stash pop && pytest"),
+        *("make test V=1", "make -j $(nproc) test"),
+    ],
+)
 def test_the_status_survives(command):
     assert read_check(command).conclusive
 
@@ -85,7 +96,7 @@ def test_a_configured_command_counts_whatever_it_runs():
         *("pytest --basetemp=/home", "ruff check --fix ~/other", "gcc a.c -o/usr/bin/a"),
         *("uv run --with other pytest", "go test -exec=other", "cat .env; pytest", "pytest &"),
         *("pytest | cat /etc/hosts", "(rm a) && pytest", "source other.sh && pytest"),
-        *("cd /work/other && pytest", "pytest </etc/hosts"),
+        *("cd /work/other && pytest", "pytest </etc/hosts", "make test SHELL=other"),
     ],
 )
 def test_a_check_with_anything_else_is_not_only_a_check(command):

@@ -77,6 +77,14 @@ def test_the_same_failure_between_edits(turns, ran, edited):
     assert "Bash(pytest) has failed in the same way 4 times" in hints[3].text
 
 
+def test_a_wide_change_beside_an_old_failure_is_not_stopped(turns, ran, edited):
+    def step(n):
+        edited(f"module_{n}.py")
+        ran("pytest", 1, "FAILED test_network.py\n1 failed, 50 passed")
+
+    assert not any(hint.stuck for hint in turns(lambda n=n: step(n) for n in range(30)))
+
+
 @pytest.mark.parametrize(
     ("command", "code", "output"),
     [
