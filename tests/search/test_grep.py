@@ -91,6 +91,13 @@ def test_files_as_people_save_them(lay, grep):
     assert grep("^first caf.$", "content") == expected
 
 
+def test_only_a_pattern_that_asks_about_returns_sees_them(lay, grep):
+    lay({"crlf": "a;\r\n", "lf": "a;\n"})
+    assert grep(r"^[^\r\n]+;$") == ["crlf", "lf"]
+    assert grep(r"\r$") == ["crlf"]
+    assert grep(r"[^\r]$") == ["lf"]
+
+
 def test_a_long_line_is_cut_around_its_match(lay, grep):
     lay({"a.js": "k" * 1_000_000 + "needle" + "k" * 1_000_000 + "\nneedle\n"})
     long, short = grep(mode="content")

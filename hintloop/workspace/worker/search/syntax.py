@@ -177,6 +177,7 @@ class Parser:
 
     def _set(self, depth: int) -> str:
         """What follows a [, as one atom. Set operations become look-ahead, which `re` has too."""
+        start, named_return = self._at, self.names_return
         negated = self._skip("^")
         source = self._union(depth)
         while operator := self._take(_OPERATOR):
@@ -188,6 +189,8 @@ class Parser:
         self._skip("]")
         if not negated:
             return source
+        if r"\n" in self._pattern[start : self._at]:  # [^\r\n] only means "within the line"
+            self.names_return = named_return
         return f"[^{source[1:]}" if source[0] == "[" else f"(?:(?!{source})(?s:.))"
 
     def _union(self, depth: int) -> str:
