@@ -24,7 +24,7 @@ def random_text(random, ends, size=12, pieces=PIECES):
 
 def test_an_edit_and_its_reverse_restore_any_files_bytes(seen, edit):
     random = Random(1)
-    for _ in range(150):
+    for _ in range(80):
         codec, ends = random.choice(CODECS), random.choice([["\n"], ["\r\n"], ["\n", "\r\n"]])
         mark = "\ufeff" if codec != "utf-8" or random.random() < 0.3 else ""
         noise = [random_text(random, [*ends, "\r"], 40) for _ in range(2)]

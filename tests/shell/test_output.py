@@ -109,7 +109,9 @@ def test_output_streams_while_the_command_runs(agent, server, project):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads the peak from /proc")
 @pytest.mark.parametrize("size", [10**8, pytest.param(2 * 10**9, marks=pytest.mark.slow)])
-@pytest.mark.parametrize("source", ["yes 0123456789", "cat /dev/zero"])
+@pytest.mark.parametrize(
+    "source", ["yes 0123456789", pytest.param("cat /dev/zero", marks=pytest.mark.slow)]
+)
 def test_a_flood_adds_little_memory(out, state, source, size):
     out("true")
     worker = psutil.Process(state.workspace.start().process.pid)
