@@ -151,7 +151,9 @@ class SystemState:
 
     def snapshot(self) -> Json:
         """A JSON-safe copy of all that a resumed conversation needs. It is not masked."""
+        remote = {"workspace": self.address, "project": self.project}
         return {
+            **({"remote": remote} if self.address else {}),
             "shell": self.shell.snapshot(),
             "hints": self.hints.snapshot(),
             "subfolders": list(self.subfolders.told),

@@ -30,12 +30,13 @@ def export(conversation: Conversation) -> list[Json]:
     """The messages, after a system message that carries all else that a resume restores."""
     if not conversation.messages:
         return []
+    root, workspace = last_place(conversation)
     system = {
         "role": "system",
         "content": [text_block(conversation.system)],
         "version": FORMAT_VERSION,
-        "root": conversation.header.get("root"),
-        **({"workspace": where} if (where := conversation.header.get("workspace")) else {}),
+        "root": root,
+        **({"workspace": workspace} if workspace else {}),
         "model": conversation.model,
         "tools": conversation.tools,
         "state": conversation.state,
@@ -49,6 +50,14 @@ def export(conversation: Conversation) -> list[Json]:
     # Unlike deepcopy, this cannot meet a dict that an open run is changing.
     copy: list[Json] = json.loads(json.dumps([system, *conversation.messages]))
     return copy
+
+
+def last_place(conversation: Conversation) -> tuple[str | None, str | None]:
+    """The project and the remote workspace. A resume may have moved it since its first record."""
+    if remote := conversation.state.get("remote"):
+        return remote.get("project"), remote.get("workspace")
+    header = conversation.header
+    return header.get("root"), None if conversation.state else header.get("workspace")
 
 
 def workspace_of(stored: Any) -> str | None:

@@ -31,8 +31,9 @@ def assemble(given: SimpleNamespace) -> tuple[Session, int]:
     """The session, and how many iterations a run gets unless it says otherwise."""
     journal, state = _journal(given), None
     try:
-        former_root = journal.conversation.header.get("root") or portable.root_of(given.messages)
-        state = _state(given, journal, former_root)
+        former_root, former_address = portable.last_place(journal.conversation)
+        former_root = former_root or portable.root_of(given.messages)
+        state = _state(given, former_root, former_address)
         session, variables = _session(given, journal, state)
         if given.messages is not None:
             recovery.load_messages(session, given.messages)
@@ -60,11 +61,13 @@ def _journal(given: SimpleNamespace) -> Journal:
     return Journal.resume(store, given.resume, save=given.save)
 
 
-def _state(given: SimpleNamespace, journal: Journal, former_root: str | None) -> SystemState:
+def _state(
+    given: SimpleNamespace, former_root: str | None, former_address: str | None
+) -> SystemState:
     """A conversation goes on where it worked, and never moves to the host unasked."""
     address = given.workspace
     if address is None:
-        address = journal.conversation.header.get("workspace")
+        address = former_address
         if wanted := portable.workspace_of(given.messages):  # not our record, so it starts nothing
             raise ConfigError(
                 f"These messages are from {wanted}. Give workspace= that, or 'local'."

@@ -62,11 +62,12 @@ class WebApp:
         options |= {"tools": tools, "wait_for_approval": True}
         with CodingAgent(**options) as probe:  # a bad option fails now, not at the first message
             probe.warm_up()  # or loading the SDK would slow every stream down
-            root, mode = probe.system_state.root, probe.system_state.permission_mode
+            state = probe.system_state
+            root, mode = state.project, state.permission_mode
             self._modes = ["plan", "ask", "auto", *(["bypass"] if mode == "bypass" else [])]
             self._about = {"root": root, "model": probe.model, "mode": mode, "modes": self._modes}
-        options["working_directory"] = root
-        self._threads = Threads(options, max_iterations, idle_seconds, max_agents)
+        options |= {"working_directory": state.host_root, "workspace": state.address}
+        self._threads = Threads(root, options, max_iterations, idle_seconds, max_agents)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         await self._app(scope, receive, send)

@@ -31,9 +31,14 @@ def conversation_id(thread_id: str) -> str:
 
 class Threads:
     def __init__(
-        self, options: Json, max_iterations: int | None, idle_seconds: float, max_agents: int
+        self,
+        project: str,
+        options: Json,
+        max_iterations: int | None,
+        idle_seconds: float,
+        max_agents: int,
     ) -> None:
-        self._options, self._max_iterations = options, max_iterations
+        self._project, self._options, self._max_iterations = project, options, max_iterations
         self._idle_seconds, self._max_agents = idle_seconds, max_agents
         self.open: dict[str, Thread] = {}
         self._changing: dict[str, asyncio.Task[None]] = {}  # being opened, closed or deleted
@@ -44,8 +49,7 @@ class Threads:
 
     def saved(self) -> list[ConversationInfo]:
         """Blocks."""
-        root, store = self._options["working_directory"], self._options.get("store")
-        return list_conversations(root, store=store)
+        return list_conversations(self._project, store=self._options.get("store"))
 
     async def get(self, thread_id: str, *, create: bool = False) -> Thread:
         key = conversation_id(thread_id)

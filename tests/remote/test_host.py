@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from support import of_type, results, sent
 
-from hintloop import ConfigError, delete_conversation, list_conversations
+from hintloop import CodingAgent, ConfigError, delete_conversation, list_conversations
 from hintloop.testing import Call
 
 WRITE = ("Write", {"file_path": "a.txt", "content": "a\n"})
@@ -126,7 +126,20 @@ def test_a_conversation_that_was_moved_stays_moved(open_bench, far):
     second.play(("Bash", {"command": "mkdir sub; cd sub"}))
     second.agent.close()
     third = open_bench(resume=first.agent.conversation_id, working_directory=None)
-    assert third.state.current_directory == f"{far.root}/sub"
+    assert (third.state.address, third.state.current_directory) == (far.address, f"{far.root}/sub")
+    third.agent.undo()
+    third.agent.close()
+    assert open_bench(resume=first.agent.conversation_id).state.address == far.address
+
+
+def test_the_web_page_lists_and_opens_the_remote_project(open_bench, far, server):
+    web = pytest.importorskip("hintloop.web.app")
+    bench = open_bench(workspace=far.address)
+    bench.play()
+    app = web.WebApp(**server.options("anthropic"), workspace=far.address)
+    assert bench.agent.conversation_id in [info.id for info in app._threads.saved()]
+    with CodingAgent(**app._threads._options) as agent:
+        assert agent.system_state.root == far.root
 
 
 def test_always_is_remembered_for_that_project_alone(open_bench, far, monkeypatch, home):

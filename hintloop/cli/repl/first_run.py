@@ -10,6 +10,7 @@ from hintloop.cli.repl.terminal import Option
 from hintloop.cli.repl.view import BLANK, Line, View, failure, note, plain
 from hintloop.cli.repl.words import dotted, short_path
 from hintloop.config.paths import home
+from hintloop.config.projects import is_remote
 from hintloop.config.services import SERVICES, Service
 from hintloop.config.settings import is_trusted, needs_trust, trust
 from hintloop.errors import MissingKey
@@ -85,6 +86,8 @@ async def _ask_for_trust(view: View, options: dict[str, Any]) -> None:
     folder = options.get("working_directory")
     if not folder and (resumed := options.get("resume")):  # it goes on in its own project
         folder = next((c.root for c in list_conversations() if c.id == resumed), None)
+    if is_remote(folder or ""):
+        return
     root = project_root(folder)
     if is_trusted(root) or not (names := needs_trust(root)):
         return

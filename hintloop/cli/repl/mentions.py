@@ -22,7 +22,7 @@ def attachments(prompt: str, agent: CodingAgent) -> list[str]:
 
 
 def _is_file(name: str, state: SystemState) -> bool:
-    path = os.path.join(state.root, os.path.expanduser(name))
+    path = os.path.join(state.root, state.workspace.machine.expand_user(name))
     if state.host_root:
         return os.path.isfile(path)
     try:
