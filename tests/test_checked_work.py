@@ -9,7 +9,7 @@ import pytest
 from support import eventually, of_type, running, sent
 
 from hintloop import arefactor, refactor
-from hintloop.testing import Call, Fail
+from hintloop.testing import Call, Fail, Reply
 
 WRITE = Call("Write", {"file_path": "ready", "content": "yes"})
 CHECK = "cat ready"
@@ -19,9 +19,9 @@ def bash(command):
     return Call("Bash", {"command": command})
 
 
-def test_a_failed_check_goes_back_to_the_model(make_agent, server, wire):
+def test_a_failed_check_goes_back_to_the_model(make_agent, server):
     server.add("Done, I think.", WRITE, "Done now.")
-    result = make_agent(wire, check=CHECK).run("Get ready").wait()
+    result = make_agent(check=CHECK).run("Get ready").wait()
     assert (result.text, result.verified) == ("Done now.", True)
     assert "exited with 1" in sent(server, 1) and "No such file" in sent(server, 1)
 
@@ -30,6 +30,14 @@ def test_a_check_goes_back_a_bounded_number_of_times(make_agent, server):
     server.otherwise = "Done."
     result = make_agent(check=CHECK).run("Get ready").wait()
     assert (result.status, result.verified, result.iterations) == ("completed", False, 4)
+
+
+def test_an_empty_reply_and_a_failure_with_no_iteration_left_are_told(make_agent, server):
+    server.add(Reply(""))
+    events = list(make_agent(check=CHECK).run("Get ready", max_iterations=1))
+    first, _, last = (notice.message for notice in of_type(events, "notice"))
+    assert "empty reply" in first and last.endswith("No iteration is left to fix it.")
+    assert events[-1].type == "max_iterations_reached"
 
 
 def test_a_check_runs_in_the_root_and_its_changes_can_be_undone(make_agent, server, project):
@@ -58,7 +66,7 @@ def test_cancelling_a_check_ends_it(make_agent, server):
     eventually(lambda: not running(marker))
 
 
-@pytest.fixture(params=["sync", "async"])
+@pytest.fixture(params=["sync", pytest.param("async", marks=pytest.mark.slow)])
 def do(request, server, project):
     def call(task="Rename", root=project, **options):
         options = server.options() | {"sandbox": "off"} | options
@@ -89,6 +97,7 @@ def test_an_error_keeps_the_partial_record(do, server):
     assert "Out of order" in result.final_message and result.verified is None
 
 
+@pytest.mark.parametrize("do", ["sync", "async"], indirect=True)
 def test_refactor_stops_at_its_limit(do, server):
     server.add(WRITE)
     assert do(max_iterations=1).status == "max_iterations"

@@ -29,6 +29,8 @@ class Finisher:
         """False if an objection went back to the model, which then has another turn."""
         if self._context.parent_call_id:
             return True
+        if not text.strip():
+            await self._context.emit(Notice("The model ended its turn with an empty reply."))
         if failure := await self._check():
             advice = "Fix the cause, not the check. If you cannot, say why."
             if await self._hand_back("check", failure[0], f"{advice} Its output:\n\n{failure[1]}"):
@@ -47,7 +49,10 @@ class Finisher:
         self._session.add_user_text(
             defuse_tags(f"From hintloop: you are not done. {problem} {detail}")
         )
-        await self._context.emit(Notice(f"{problem} That goes back to the model."))
+        budget = self._session.state.budget
+        last = budget.iteration == budget.max_iterations
+        outlook = "No iteration is left to fix it." if last else "That goes back to the model."
+        await self._context.emit(Notice(f"{problem} {outlook}"))
         return True
 
     async def _has_form(self, text: str, form: OutputForm) -> bool:
