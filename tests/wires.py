@@ -3,6 +3,8 @@
 import json
 from dataclasses import dataclass, field
 
+import pytest
+
 from hintloop.errors import ProviderError
 from hintloop.messages import calls_of, text_message
 from hintloop.providers import Reply, Request
@@ -11,6 +13,13 @@ from hintloop.testing import Raw
 
 IMAGE = {"type": "image", "media_type": "image/png", "data": "aGk="}
 HELLO = [text_message("user", "Hello")]
+
+
+def one_wire_by_default(usual):
+    """A `wire` fixture for costly tests, whose other wires are marked slow."""
+    names = ("anthropic", "chat", "responses")
+    params = [pytest.param(n, marks=() if n == usual else pytest.mark.slow) for n in names]
+    return pytest.fixture(params=params)(lambda request: request.param)
 
 
 @dataclass

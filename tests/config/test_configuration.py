@@ -247,10 +247,8 @@ def test_the_example_and_the_manual_have_every_variable(project, home):
     assert [n for n in NAMES if n not in manual and not n.endswith(("_KEY", "_BASE_URL"))] == []
 
 
-@pytest.mark.parametrize(
-    ("wire", "sdk"),
-    [("responses", "openai"), pytest.param("anthropic", "anthropic", marks=pytest.mark.slow)],
-)
+@pytest.mark.slow
+@pytest.mark.parametrize(("wire", "sdk"), [("responses", "openai"), ("anthropic", "anthropic")])
 def test_only_the_sdk_in_use_is_imported(server, project, wire, sdk):
     server.add("Hi")
     code = f"""

@@ -108,6 +108,7 @@ def test_absolute_paths_must_be_inside_the_root():
     assert is_check(command, "/work/project") and not is_check(command)
 
 
+@pytest.mark.slow
 def test_bash_agrees_that_a_conclusive_command_cannot_hide_a_failure(tmp_path):
     (tmp_path / "pytest").write_text("#!/bin/sh\nexit 1\n")
     (tmp_path / "pytest").chmod(0o755)

@@ -6,11 +6,6 @@ from hintloop.providers.models import Models
 from hintloop.runtime import shared
 
 
-@pytest.fixture(params=["anthropic", "chat", "responses"])
-def wire(request):
-    return request.param
-
-
 @pytest.fixture
 def make_model(server, project):
     """Makes one provider's model, which talks to `server`. A wire's name stands for a provider."""

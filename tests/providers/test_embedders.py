@@ -7,6 +7,7 @@ import threading
 
 import pytest
 from support import ROOT, eventually, of_type, sent
+from wires import one_wire_by_default
 
 from hintloop import CodingAgent, ConfigError, ProviderError
 from hintloop.events import TextDelta, Usage
@@ -16,6 +17,8 @@ from hintloop.testing import Call, Fail, Stall
 from hintloop.testing import Reply as Scripted
 
 LOOK = Scripted("Looking.", [Call("Glob", {"pattern": "*"})], thinking="Hm.")
+
+wire = one_wire_by_default("chat")
 
 
 class Own:

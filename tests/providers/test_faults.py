@@ -4,6 +4,7 @@ import json
 
 import pytest
 from support import of_type, sent
+from wires import one_wire_by_default
 
 from hintloop import tool
 from hintloop.messages import text_of
@@ -11,6 +12,8 @@ from hintloop.testing import Break, Call, Fail, Reply
 
 # With thinking, text and two calls, this takes 18 events on the longest wire.
 EVENTS = 18
+
+wire = one_wire_by_default("anthropic")
 
 
 def reply(n):

@@ -2,10 +2,13 @@ import json
 
 import pytest
 from support import of_type, results
+from wires import one_wire_by_default
 
 from hintloop import CodingAgent
 from hintloop.errors import ConfigError
 from hintloop.testing import Call, Fail, Replay, Reply, record
+
+wire = one_wire_by_default("responses")
 
 
 @pytest.fixture

@@ -7,10 +7,13 @@ from http.client import HTTPConnection
 
 import pytest
 from support import ROOT
+from wires import one_wire_by_default
 
 from hintloop.testing import Call, Reply, ScriptedServer
 
 PATHS = {"anthropic": "/v1/messages", "chat": "/v1/chat/completions", "responses": "/v1/responses"}
+
+wire = one_wire_by_default("responses")
 
 
 def post(server, wire, body):
