@@ -21,7 +21,8 @@ import sys, ray, ray._private.node
 # The dashboard's process starts even when it is turned off, and asks which cloud it is in.
 ray._private.node.Node.start_api_server = lambda *arguments, **options: None
 options = {"include_dashboard": False, "object_store_memory": 100 << 20, "log_to_driver": False}
-print(ray.init("local", num_cpus=2, _temp_dir=sys.argv[1], **options)["gcs_address"], flush=True)
+started = ray.init("local", num_cpus=2, _temp_dir=sys.argv[1], **options)
+print(started.address_info["gcs_address"], flush=True)
 sys.stdin.read()
 """
 
