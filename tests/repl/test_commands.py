@@ -4,7 +4,7 @@ import sys
 from unittest.mock import Mock
 
 import pytest
-from support import sent
+from support import eventually, sent
 
 from hintloop import list_conversations
 from hintloop.cli import main
@@ -52,6 +52,17 @@ def test_the_model_hears_of_the_users_command_but_not_of_a_key(pipe, server):
     told = sent(server)
     assert "output" in told and "100000" in told and len(told) < 20_000
     assert server.api_key not in told and len(server.requests) == 1
+
+
+def test_a_command_ends_before_its_background_job_which_can_still_write(pipe, project):
+    job = "(until [ -e go ]; do sleep 0.05; done; echo late; echo later; touch alive)"
+    assert "no TODOs" in pipe(f"!{job} &", "/todos")
+    (project / "go").touch()
+    eventually((project / "alive").exists)
+
+
+def test_a_commands_colours_and_progress_bar_leave_only_their_text(pipe):
+    assert "\nred\n100\n" in pipe(r"!printf '\033[31mred\033[0m\r\n10\r50\r100'")
 
 
 def test_an_image_is_attached(pipe, server, project):

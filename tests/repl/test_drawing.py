@@ -55,6 +55,16 @@ def test_markdown(view):
     ]
 
 
+@pytest.mark.parametrize("text", ["2*3*4", "x**2 + y**2", "src/**/*.py and lib/**/*.js", "__a__"])
+def test_marks_that_are_code_stay(text):
+    assert markdown.inline(f"**So** {text} (*是*)").plain == f"So {text} (是)"
+
+
+def test_a_fence_can_open_a_list_item(view):
+    drawn = view.draw(markdown.render("1. ```sh\n   ls *a*\n   ```\n**after**"))
+    assert drawn == "1. ```sh\n   ls *a*\n   ```\nafter\n"
+
+
 @pytest.mark.parametrize("end", ["\n", "\r\n"])
 def test_how_a_reply_is_cut_into_deltas_changes_nothing(view, end):
     view.terminal.styled, chance = True, random.Random(1)

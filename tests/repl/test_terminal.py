@@ -1,6 +1,7 @@
 """The real program in tmux. Starting it is most of the cost, so these tests share one."""
 
 import threading
+import time
 
 import pytest
 from support import eventually, running, sent
@@ -101,6 +102,25 @@ def test_text_typed_before_an_approval_never_answers_it(repl, server, project):
     repl.enter("use Write")
     assert "yayand yet" in repl.see("Done in")
     assert "denied this call. use Write" in sent(server) and not (project / "made").exists()
+
+
+def test_a_key_that_is_erased_at_once_answers_nothing(repl, server, project):
+    server.add(TOUCH, "Fine.")
+    repl.enter("go")
+    repl.see("Run this command?")
+    repl.press("a", "BSpace")
+    time.sleep(1)  # past the time in which a lone key would count
+    repl.see("Run this command?")
+    repl.press("Escape")
+    assert "From now on" not in repl.see("Stopped after") and not (project / "made").exists()
+
+
+def test_stopping_the_users_command_lets_it_clean_up(repl, project):
+    repl.enter("!trap 'touch made; exit 1' TERM; echo li''ve; sleep 603.25")
+    repl.see("\nlive")
+    repl.press("Escape")
+    repl.see("It exited with 1")
+    assert (project / "made").exists() and not running("603.25")
 
 
 @pytest.mark.parametrize("key", ["Escape", "C-c"])

@@ -19,12 +19,13 @@ _LONGEST_LINE = 2_000  # a longer one is broken, so that it need not wait for it
 _LONGEST_TABLE = 200
 _TABLE_PREVIEW = 6
 
-_FENCE = re.compile(r"\s*(`{3,}(?!.*`)|~{3,})\s*([\w+#-]*)")
+_FENCE = re.compile(r"\s*(?:(?:[-*+]|\d{1,9}[.)]) +)?(`{3,}(?!.*`)|~{3,})\s*([\w+#-]*)")
 _HEADING = re.compile(r" {0,3}(#{1,6}) +(.*)")
 _RULE = re.compile(r" {0,3}([-*_])(?: *\1){2,} *$")
 _QUOTE = re.compile(r" {0,3}(?:> ?)+(.*)")
 _ITEM = re.compile(r"( *)(?:([-*+]|\d{1,9}[.)]) +)?(.*)")
 _CELL_BORDER = re.compile(r"(?<!\\)\|")
+_IN_A_WORD = re.compile(r"[a-zA-Z0-9/]")  # ASCII, since Chinese has no spaces around emphasis
 _TABLE_RULE = re.compile(r":?-+:?")
 
 # With no HTML, `Vec<T>` stays. With no entities, none can spell a control character.
@@ -35,19 +36,26 @@ _MARKS = {"em": "italic", "strong": "bold", "s": "strike", "a": "underline"}
 def inline(source: str, style: str = "") -> Text:
     text, styles, address = Text(), [style], ""
     for token in _INLINE.parseInline(plain(source).plain)[0].children or ():
-        if token.markup == "__":  # far more often `__init__` than emphasis
-            text.append("__", " ".join(styles).strip())
+        if token.nesting > 0 and _is_code(token.markup, text.plain[-1:]):
+            text.append(token.markup, " ".join(styles).strip())
+            styles.append("")
         elif token.nesting > 0:
             styles.append(_MARKS[token.tag])
             address = str(token.attrs.get("href", address))
         elif token.nesting < 0:
-            styles.pop()
+            if not styles.pop():
+                text.append(token.markup, " ".join(styles).strip())
             if token.tag == "a" and not text.plain.endswith(address):  # a link hides no address
                 text.append_text(plain(f" ({address})", "dim"))
         else:
             code = ["cyan"] if token.type == "code_inline" else []
             text.append(token.content, " ".join(styles + code).strip())
     return text
+
+
+def _is_code(mark: str, before: str) -> bool:
+    """Markdown would take `__init__`, `2*3*4` and `src/**/*.py` for emphasis."""
+    return mark == "__" or (mark.startswith("*") and bool(_IN_A_WORD.match(before)))
 
 
 class MarkdownStream:

@@ -56,6 +56,8 @@ class OneKey(Question):
         self._keys.add(Keys.Any)(self._key)
         self._keys.add(Keys.BracketedPaste)(lambda event: self._write(event.data))
         self._keys.add("enter")(self._enter)
+        for eraser in ("backspace", "c-w", "c-u"):
+            self._keys.add(eraser)(self._erase)
         control = FormattedTextControl(
             lambda: [*self._title(), ("", "\n"), *self._rows()],
             focusable=True,
@@ -84,6 +86,12 @@ class OneKey(Question):
     def _enter(self, event: KeyPressEvent) -> None:
         if option := self.menu.marked:
             self._give(option.key)
+
+    def _erase(self, event: KeyPressEvent) -> None:
+        """Takes back a key that has not counted yet."""
+        if self._held:
+            self._held = ""
+            self._give("")
 
     def _write(self, text: str) -> None:
         self._editor.paste(self._held + text)

@@ -3,24 +3,31 @@
 import asyncio
 import codecs
 import os
+import re
 import signal
 import subprocess
 import sys
 from contextlib import suppress
+from typing import IO
 
 from hintloop.cli.repl.calls import last_lines
 from hintloop.cli.repl.session import Session
 from hintloop.cli.repl.view import Line, note, plain
-from hintloop.runtime import in_thread
+from hintloop.runtime import in_thread, start_thread
 
 _TOLD_CHARACTERS = 8_000
-_CHUNK_BYTES = 16_384
+_LONGEST_LINE = 16_384
+_PIPE_BYTES = 1 << 20  # so that one read empties a pipe
+_LAST_READ_SECONDS = _GRACE_SECONDS = 1.0
+_COLOUR = re.compile(r"\x1b\[[\d;]*[mK]")
 
 
 async def run(session: Session, command: str) -> None:
     """Shows the output, and gives it to the model with the next prompt."""
-    process = await asyncio.create_subprocess_shell(
+    process = subprocess.Popen(
         command,
+        shell=True,
+        bufsize=0,
         cwd=_folder(session),
         executable=_shell(),
         stdin=subprocess.DEVNULL,
@@ -30,9 +37,8 @@ async def run(session: Session, command: str) -> None:
     )
     output = _Output(session)
     try:
-        with session.working(lambda: "Running", lambda: _kill(process), output.live):
-            await output.read(process)
-            code = await process.wait()
+        with session.working(lambda: "Running", lambda: _stop(process), output.live):
+            code = await output.read(process)
     except BaseException:
         _kill(process)
         raise
@@ -68,12 +74,31 @@ def _shell() -> str | None:
     return None if sys.platform == "win32" else os.environ.get("SHELL") or None
 
 
-def _kill(process: asyncio.subprocess.Process) -> None:
+def _stop(process: subprocess.Popen[bytes]) -> None:
+    """Gently at first, so that git, for one, removes its lock."""
+    _kill(process, gently=True)
+    asyncio.get_running_loop().call_later(_GRACE_SECONDS, _kill, process)
+
+
+def _kill(process: subprocess.Popen[bytes], *, gently: bool = False) -> None:
     with suppress(ProcessLookupError, PermissionError):
         if sys.platform == "win32":
             process.kill()
         else:
-            os.killpg(process.pid, signal.SIGKILL)
+            os.killpg(process.pid, signal.SIGTERM if gently else signal.SIGKILL)
+
+
+def _discard(pipe: IO[bytes]) -> None:
+    """A job that was left in the background would block or die if nobody read its output."""
+    with pipe:
+        while pipe.read(_PIPE_BYTES):
+            pass
+
+
+def _as_seen(output: str) -> str:
+    """With no colour codes, and each line as a progress bar would leave it."""
+    lines = _COLOUR.sub("", output).split("\n")
+    return "\n".join(line.rstrip("\r").rpartition("\r")[2] for line in lines)
 
 
 class _Output:
@@ -81,23 +106,32 @@ class _Output:
         self._session = session
         self._rest = self._head = self._tail = ""
 
-    async def read(self, process: asyncio.subprocess.Process) -> None:
+    async def read(self, process: subprocess.Popen[bytes]) -> int:
+        """Until the command exits, and not until its output ends: a daemon may hold that open."""
         assert process.stdout
         decoder = codecs.getincrementaldecoder("utf-8")("replace")
-        while data := await process.stdout.read(_CHUNK_BYTES):
-            self._add(decoder.decode(data))
-            await asyncio.sleep(0)
+        exited, last = asyncio.ensure_future(in_thread(process.wait)), False
+        while not last:
+            last = exited.done()
+            chunk = asyncio.ensure_future(in_thread(process.stdout.read, _PIPE_BYTES))
+            await asyncio.wait([chunk, exited], return_when=asyncio.FIRST_COMPLETED)
+            await asyncio.wait([chunk], timeout=_LAST_READ_SECONDS)
+            if chunk.cancel() or not chunk.result():
+                break
+            self._add(decoder.decode(chunk.result()))
+        start_thread(_discard, process.stdout)
         if self._rest:
             self._add("\n")
+        return await exited
 
     def _add(self, text: str) -> None:
         ended, newline, self._rest = (self._rest + text).rpartition("\n")
-        if len(self._rest) > _CHUNK_BYTES:
+        if len(self._rest) > _LONGEST_LINE:
             ended, newline, self._rest = ended + newline + self._rest, "\n", ""
         if newline:
-            # Masked by whole lines, since a read may end in the middle of a key.
-            ended = self._session.agent.system_state.secrets.hide(ended)
-            self._session.view.show(Line(plain(ended.removesuffix("\r")), fit="whole"))
+            # By whole lines, since a read may end in the middle of a key or a colour.
+            ended = self._session.agent.system_state.secrets.hide(_as_seen(ended))
+            self._session.view.show(Line(plain(ended), fit="whole"))
             self._keep(ended + newline)
 
     def _keep(self, text: str) -> None:
@@ -106,7 +140,7 @@ class _Output:
         self._tail = (self._tail + text[room:])[-_TOLD_CHARACTERS:]
 
     def live(self) -> list[Line]:
-        return [Line(plain(line), fit="crop") for line in last_lines(self._rest)[1]]
+        return [Line(plain(line), fit="crop") for line in last_lines(_as_seen(self._rest))[1]]
 
     def told(self) -> str:
         if not self._tail:
