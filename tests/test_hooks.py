@@ -6,7 +6,8 @@ import uuid
 import pytest
 from support import eventually, of_type, results, running, sent
 
-from hintloop import ConfigError, HookResult
+from hintloop import ConfigError, HookCall, HookResult
+from hintloop.loop.hook_commands import CommandHook
 from hintloop.testing import Call, Fail
 
 WRITE = Call("Write", {"file_path": "a.txt", "content": "x"})
@@ -121,14 +122,23 @@ def test_a_projects_command_needs_trust(make_agent, server, project, trusted):
         (python("print(json.dumps({'context': call['tool'] + ' seen'}))"), "Write seen"),
         ("echo plain words", "plain words"),
         ("echo broken >&2; exit 1", "exited with 1: broken"),
+        ("echo on stdout; exit 1", "exited with 1: on stdout"),
+        ({"command": "sleep 8 & echo left''-it", "timeout": 6}, "left-it"),
         ({"command": "sleep 30", "timeout": 0.05}, "ran past"),
     ],
-    ids=["json", "text", "failure", "timeout"],
+    ids=["json", "text", "failure", "linter", "background", "timeout"],
 )
 def test_what_a_command_says_reaches_the_model(make_agent, server, hook, told):
     server.add(WRITE, "Ok.")
     make_agent(hooks={"before_tool": hook}).run("Go").wait()
     assert told in sent(server)
+
+
+def test_a_command_for_an_mcp_tool_also_guards_it_behind_the_pair(project):
+    guard = CommandHook("echo No >&2; exit 2", ["mcp__db__drop"])
+    for tool, said in (("mcp__db__drop", HookResult(block="No")), ("mcp__db__list", None)):
+        call = HookCall("before_tool", "id", str(project), tool="McpCall", input={"tool": tool})
+        assert guard(call) == said
 
 
 def test_cancelling_ends_a_command(make_agent):

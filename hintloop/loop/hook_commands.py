@@ -4,15 +4,17 @@ import json
 import os
 import signal
 import subprocess
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from tempfile import TemporaryFile
 from typing import Any
 
 from hintloop.config.projects import is_remote
 from hintloop.config.services import KEY_VARIABLES
 from hintloop.errors import ConfigError, HintloopError
 from hintloop.hooks import HookCall, HookResult
+from hintloop.mcp.tools import CALL
 from hintloop.runtime import CancelToken, current_token
 from hintloop.text import one_line
 
@@ -35,7 +37,7 @@ class CommandHook:
                 "tools": list(tools),
                 "timeout": int() | float() as limit,
                 **rest,
-            } if not rest:
+            } if not rest and limit > 0:
                 return cls(text, tools or None, limit)
         raise ConfigError(
             'A hook is a function, a command, or {"command": ..., "tools": [...], "timeout": '
@@ -43,40 +45,54 @@ class CommandHook:
         )
 
     def __call__(self, call: HookCall) -> Any:
-        if self.tools and call.tool and call.tool not in self.tools:
+        # Whether an MCP tool is offered directly depends on its server's size.
+        inner = call.input.get("tool") if call.tool == CALL else call.tool
+        if self.tools and call.tool and call.tool not in self.tools and inner not in self.tools:
             return None
         code, output, errors = self._run(json.dumps(asdict(call)), call.root)
         if code == _BLOCKS:
             return HookResult(block=errors or output or f"`{self.command}` gave no reason.")
         if code:
-            raise HintloopError(f"`{self.command}` exited with {code}: {one_line(errors, 300)}")
+            said = one_line(errors or output, 300)
+            raise HintloopError(f"`{self.command}` exited with {code}: {said}")
         return json.loads(output) if output.startswith("{") else HookResult(context=output or None)
 
     def _run(self, data: str, root: str) -> tuple[int, str, str]:
-        process = subprocess.Popen(
-            self.command,
-            shell=True,
-            cwd=Path.home() if is_remote(root) else root,
-            env={name: value for name, value in os.environ.items() if name not in KEY_VARIABLES},
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
-            encoding="utf-8",
-            errors="replace",
-            start_new_session=True,
-        )
+        """Its streams are files, since a job that it leaves behind would hold a pipe open."""
+        with ExitStack() as stack:
+            given, output, errors = (
+                stack.enter_context(TemporaryFile("w+", encoding="utf-8", errors="replace"))
+                for _ in range(3)
+            )
+            given.write(data)
+            given.seek(0)
+            process = subprocess.Popen(
+                self.command,
+                shell=True,
+                cwd=Path.home() if is_remote(root) else root,
+                env={k: value for k, value in os.environ.items() if k not in KEY_VARIABLES},
+                stdin=given,
+                stdout=output,
+                stderr=errors,
+                start_new_session=True,
+            )
+            code = self._wait(process)
+            output.seek(0)
+            errors.seek(0)
+            return code, output.read().strip(), errors.read().strip()
+
+    def _wait(self, process: subprocess.Popen[bytes]) -> int:
         token = current_token.get() or CancelToken()
         token.callbacks.add(lambda: _kill(process))
         with process:
             try:
-                output, errors = process.communicate(data, 0 if token.cancelled else self.timeout)
+                return process.wait(0 if token.cancelled else self.timeout)
             except subprocess.TimeoutExpired:
                 _kill(process)
                 raise HintloopError(f"`{self.command}` ran past {self.timeout:g} s") from None
-        return process.returncode, output.strip(), errors.strip()
 
 
-def _kill(process: "subprocess.Popen[str]") -> None:
+def _kill(process: subprocess.Popen[bytes]) -> None:
     if process.returncode is None:
         with suppress(OSError):
             os.killpg(process.pid, signal.SIGKILL) if hasattr(os, "killpg") else process.kill()
