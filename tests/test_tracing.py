@@ -15,10 +15,12 @@ from hintloop.testing import Call, Fail, Reply, Stall
 
 sdk = pytest.importorskip("opentelemetry.sdk.trace", reason="needs the otel extra")
 
-TASK = Call("Task", {"description": "d", "prompt": "private words", "subagent_type": "explore"})
+TASK = Call(
+    "Task", {"description": "d", "prompt": "private words", "subagent_type": "explore"}, "call_0"
+)
 SCRIPT = (
     Reply("Hm.", [TASK], "So."),
-    [Call("LS"), Call("Nope")],
+    [Call("LS", id="call_0"), Call("Nope")],  # some servers count from zero in each conversation
     "private report",
     "private answer",
 )
@@ -72,7 +74,9 @@ def test_a_run_with_a_sub_agent_gives_the_right_tree(traced, server, content):
     }
     tokens = sum(point.sum for point in metrics["gen_ai.client.token.usage"].data.data_points)
     assert tokens == usage.input_tokens + usage.output_tokens
-    assert sum(p.count for p in metrics["gen_ai.client.operation.duration"].data.data_points) == 9
+    durations = metrics["gen_ai.client.operation.duration"].data.data_points
+    assert sum(point.count for point in durations) == 9
+    assert durations[0].explicit_bounds[:3] == (0.01, 0.02, 0.04)
 
 
 def test_failed_and_abandoned_runs_end_their_spans(traced, server):

@@ -13,6 +13,11 @@ from hintloop.text import shorten
 
 _PROVIDERS = {"xai": "x_ai", "gemini": "gcp.gemini"}
 _CONTENT_CHARACTERS = 20_000
+# The conventions' buckets. The SDK's own are for milliseconds, and would hold most calls in one.
+_SECONDS = [0.01 * 2**power for power in range(14)]
+_TOKENS = [4**power for power in range(14)]
+
+_CallKey = tuple[str | None, str | None]  # a sub-agent's call ids are unique only within it
 
 
 @dataclass
@@ -29,11 +34,15 @@ class Spans:
         self._content, self._conversation_id = telemetry.content, conversation_id
         self._tracer = trace.get_tracer("hintloop", __version__, telemetry.tracer_provider)
         meter = metrics.get_meter("hintloop", __version__, telemetry.meter_provider)
-        self._duration = meter.create_histogram("gen_ai.client.operation.duration", "s")
-        self._tokens = meter.create_histogram("gen_ai.client.token.usage", "{token}")
+        self._duration = meter.create_histogram(
+            "gen_ai.client.operation.duration", "s", explicit_bucket_boundaries_advisory=_SECONDS
+        )
+        self._tokens = meter.create_histogram(
+            "gen_ai.client.token.usage", "{token}", explicit_bucket_boundaries_advisory=_TOKENS
+        )
         self._model = _model_labels(provider, model)
         self._open: dict[Any, _Open] = {}  # a request by its start, else by kind and call id
-        self._inputs: dict[str, Json] = {}
+        self._inputs: dict[_CallKey, Json] = {}
         self._start_agent(None, "hintloop", at)
 
     def add(self, note: Note, at: int) -> None:
@@ -48,9 +57,9 @@ class Spans:
             case events.UserMessage(content=text):
                 self._say(self._agent(note.parent_call_id, at), "input", "user", text)
             case events.ToolCall():
-                self._inputs[note.call_id] = note.input
+                self._inputs[note.parent_call_id, note.call_id] = note.input
             case events.ToolExecutionStart():
-                self._inputs[note.call_id] = note.input
+                self._inputs[note.parent_call_id, note.call_id] = note.input
                 self._start_tool(note.call_id, note.tool, note.parent_call_id, at)
             case events.ToolExecutionComplete():
                 self._end_tool(note, at)
@@ -67,28 +76,30 @@ class Spans:
 
     def _agent(self, call_id: str | None, at: int) -> _Open:
         if ("agent", call_id) not in self._open:
-            kind = self._inputs.get(call_id or "", {}).get("subagent_type")
+            kind = self._inputs.get((None, call_id), {}).get("subagent_type")
             self._start_agent(call_id, str(kind or "general"), at)
         return self._open["agent", call_id]
 
     def _start_agent(self, call_id: str | None, name: str, at: int) -> None:
         labels = {**self._model, "gen_ai.agent.name": name}
-        self._start(
-            ("agent", call_id), "invoke_agent", name, self._open.get(("tool", call_id)), at, labels
-        )
+        task = self._open.get(("tool", None, call_id))
+        self._start(("agent", call_id), "invoke_agent", name, task, at, labels)
 
     def _start_tool(self, call_id: str, tool: str, parent_call_id: str | None, at: int) -> None:
         parent, labels = self._agent(parent_call_id, at), {"gen_ai.tool.name": tool}
-        span = self._start(("tool", call_id), "execute_tool", tool, parent, at, labels)
+        span = self._start(
+            ("tool", parent_call_id, call_id), "execute_tool", tool, parent, at, labels
+        )
         span.set_attributes({"gen_ai.tool.call.id": call_id, "gen_ai.tool.type": "function"})
 
     def _end_tool(self, event: events.ToolExecutionComplete, at: int) -> None:
-        key, error = ("tool", event.call_id), None if event.success else "tool"
+        call = (event.parent_call_id, event.call_id)
+        key, error = ("tool", *call), None if event.success else "tool"
         if key not in self._open:  # it was denied or invalid, and never started
             self._start_tool(event.call_id, event.tool, event.parent_call_id, at)
-        if ("agent", event.call_id) in self._open:
+        if not event.parent_call_id and ("agent", event.call_id) in self._open:
             self._end(("agent", event.call_id), at, error)
-        arguments = self._inputs.pop(event.call_id, {})
+        arguments = self._inputs.pop(call, {})
         if self._content:
             for name, value in (("arguments", arguments), ("result", event.result)):
                 text = shorten(json.dumps(value, ensure_ascii=False), _CONTENT_CHARACTERS)
