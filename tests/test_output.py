@@ -7,6 +7,7 @@ import pytest
 from support import results, sent
 
 from hintloop import ConfigError
+from hintloop.loop.output import OutputForm
 from hintloop.testing import Call
 from hintloop.tools.optional import AskUser
 
@@ -24,6 +25,17 @@ def test_a_mismatch_is_asked_for_again(agent, server, wrong):
     server.add(wrong, 'Here:\n```json\n{"bugs": 2}\n```')
     assert agent.run("Count", output_schema=SCHEMA).wait().output == {"bugs": 2}
     assert "JSON Schema" in sent(server, 0) and "does not match" in sent(server)
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        '```py\nx = 1\n```\nSo:\n```json\n{"bugs": 2}\n```',
+        '```JSON\r\n{"bugs": 2}\r\n```\r\nRun:\r\n```sh\r\nls\r\n```',
+    ],
+)
+def test_the_value_is_found_among_other_blocks(reply):
+    assert OutputForm(SCHEMA).parse(reply) == {"bugs": 2}
 
 
 def test_a_type_gives_an_instance(agent, server):

@@ -8,7 +8,7 @@ from hintloop.errors import ConfigError
 from hintloop.messages import Json
 from hintloop.tools.validation import faults, schema_fault
 
-_FENCED = re.compile(r"^```(?:json)?[ \t]*\n(.*?)^```", re.DOTALL | re.MULTILINE)
+_FENCED = re.compile(r"^```(\w*)[^`\n]*\n(.*?)^```", re.DOTALL | re.MULTILINE)
 
 
 class OutputForm:
@@ -26,7 +26,8 @@ class OutputForm:
 
     def parse(self, reply: str) -> Any:
         """Raises ValueError with what to mend. Blocks, and may run an embedder's validators."""
-        text = (_FENCED.findall(reply) or [reply])[-1]
+        blocks = [body for kind, body in _FENCED.findall(reply) if kind.lower() in ("", "json")]
+        text = blocks[-1] if blocks else reply
         try:
             value = json.loads(text, parse_constant=_no_constant)
         except (ValueError, RecursionError) as error:

@@ -9,6 +9,8 @@ from hintloop.messages import Json
 from hintloop.tools.validation import schema_fault
 
 MAX_NAME, MAX_SERVER_NAME = 64, 32
+_BY_NAME = ("properties", "$defs", "definitions")
+_DATA = ("const", "enum", "default", "examples")
 
 
 def prefixes(servers: Iterable[str]) -> dict[str, str]:
@@ -65,6 +67,11 @@ def _with_items(value: Any) -> Any:
         return [_with_items(item) for item in value]
     if not isinstance(value, dict):
         return value
-    data = ("const", "enum", "default", "examples")
-    walked = {key: item if key in data else _with_items(item) for key, item in value.items()}
-    return walked | {"items": walked.get("items", {})} if value.get("type") == "array" else walked
+    walked = dict(value)
+    for key, item in value.items():
+        if key in _BY_NAME and isinstance(item, dict):  # a field may be named `default`
+            walked[key] = {name: _with_items(field) for name, field in item.items()}
+        elif key not in _DATA:
+            walked[key] = _with_items(item)
+    kinds = value["type"] if isinstance(value.get("type"), list) else [value.get("type")]
+    return walked | {"items": walked.get("items", {})} if "array" in kinds else walked

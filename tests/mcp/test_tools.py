@@ -149,6 +149,16 @@ def test_only_the_invalid_parts_of_a_schema_go():
     assert usable(NUMBER) == NUMBER
 
 
+def test_every_array_says_what_it_holds():
+    data = {"default": {"type": "array"}}
+    fields = {"examples": {"type": "array"}, "tags": {"type": ["array", "null"]}, "shape": data}
+    assert usable({"properties": fields})["properties"] == {
+        "examples": {"type": "array", "items": {}},
+        "tags": {"type": ["array", "null"], "items": {}},
+        "shape": data,
+    }
+
+
 @pytest.mark.slow
 def test_odd_tools_do_not_stop_a_run(make_agent, server, plain):
     deep = {}
