@@ -2,11 +2,12 @@
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 from acp import schema
 
-from hintloop import SystemState, ToolResult, events
+from hintloop import HintloopError, SystemState, ToolResult, events
 from hintloop.acp import cards
 from hintloop.messages import Json, text_of
 from hintloop.text import printable
@@ -59,7 +60,8 @@ class Translator:
 
     def _locate(self, call_id: str, tool: str, params: Json) -> str | None:
         if cards.kind(tool) in ("read", "edit") and (name := cards.subject(tool, params)):
-            self._paths[call_id] = os.path.normpath(self._state.resolve(name))
+            with suppress(HintloopError, ValueError):  # no path at all, as the call will report
+                self._paths[call_id] = os.path.normpath(self._state.resolve(name))
         return self._paths.get(call_id)
 
     def _start(self, call_id: str, tool: str, params: Json) -> schema.ToolCallStart:

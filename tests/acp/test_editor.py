@@ -116,6 +116,14 @@ async def test_a_prompt_with_a_plan_and_an_approved_diff(connect, server, projec
     assert (project / "a.py").read_text() == "x = 2\n" and editor.of("usage_update")[0].used > 0
 
 
+@in_a_loop
+async def test_an_impossible_path_fails_only_its_call(connect, server):
+    server.add(Call("Read", {"file_path": "~\0x"}), "Done.")
+    async with connect() as editor:
+        assert await editor.say("Go") == "end_turn"
+    assert [call.status for call in editor.finished] == ["failed"]
+
+
 @pytest.mark.parametrize(
     ("choice", "asked", "status"),
     [
