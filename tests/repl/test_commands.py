@@ -10,6 +10,7 @@ from hintloop import list_conversations
 from hintloop.cli import main
 from hintloop.cli.repl import mentions, running
 from hintloop.cli.repl.pipes import Pipes
+from hintloop.cli.repl.terminal import Entry
 from hintloop.testing import Call, Fail
 
 LISTED = """help status model mode plan tools todos hint cost context compact diff undo redo resume
@@ -144,6 +145,17 @@ def test_steering_that_comes_as_the_run_ends_is_answered(pipe, server, monkeypat
     monkeypatch.setattr(running._Request, "_handle", steer_at_the_end)
     assert pipe("go").count("Done in") == 1
     assert len(server.requests) == 2 and "one more thing" in sent(server)
+
+
+def test_what_is_sent_while_a_run_stops_is_not_taken_as_steering(pipe, monkeypatch):
+    taken = []
+
+    async def stop_and_send(request, event):
+        request._stop()
+        taken.append(request._session.terminal.callbacks.take(Entry("next", "next")))
+
+    monkeypatch.setattr(running._Request, "_handle", stop_and_send)
+    assert "Stopped after" in pipe("go") and set(taken) == {False}
 
 
 def test_a_failed_run_sets_the_exit_code(pipe, server):

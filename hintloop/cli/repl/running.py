@@ -107,6 +107,7 @@ class _Request:
 
     def _stop(self) -> None:
         self._stopping = True
+        self._session.steer = None  # what is sent from now on is the next prompt
         self._agent.cancel()
 
     def _activity(self) -> str:
