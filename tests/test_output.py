@@ -52,7 +52,9 @@ def test_output_that_never_matches_is_an_error(agent, server):
     assert "'bugs' is a required property" in result.error
 
 
-@pytest.mark.parametrize("schema", [{"type": "thing"}, 3, "no such type"])
+@pytest.mark.parametrize(
+    "schema", [{"type": "thing"}, {"items": {"$ref": "#/$defs/gone"}}, 3, "no such type"]
+)
 def test_a_bad_schema_is_refused_at_once(agent, schema):
     with pytest.raises(ConfigError, match="output_schema"):
         agent.run("Count", output_schema=schema)

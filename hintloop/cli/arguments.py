@@ -60,7 +60,7 @@ def add_agent_flags(parser: ArgumentParser) -> None:
     model("--small-model", metavar="ID", help="for summaries; PROVIDER:ID names another provider")
     model("--fallback-model", metavar="ID", action="append", help="if the model keeps failing")
     model("--effort", metavar="LEVEL", help="of reasoning: low, medium, high, xhigh or max")
-    model("--context-window", type=_count, metavar="TOKENS")
+    model("--context-window", type=whole_number, metavar="TOKENS")
 
     project = parser.add_argument_group("project and permissions").add_argument
     project("--project-dir", metavar="DIR", help="default: the current directory")
@@ -82,9 +82,9 @@ def add_agent_flags(parser: ArgumentParser) -> None:
     parser.add_argument("--otel", action="store_true", help="send traces to an OTLP collector")
 
     limits = parser.add_argument_group("limits").add_argument
-    limits("--max-iterations", type=_count, metavar="N", help="model requests in a run")
+    limits("--max-iterations", type=whole_number, metavar="N", help="model requests in a run")
     limits("--check", metavar="COMMAND", help="must pass before the model may finish")
-    limits("--max-cost", type=_amount, metavar="USD", help="of a run")
+    limits("--max-cost", type=amount, metavar="USD", help="of a run")
 
 
 def agent_options(args: Namespace) -> dict[str, Any]:
@@ -140,13 +140,13 @@ def _latest(project: str, workspace: str | None) -> str:
     return found[0].id
 
 
-def _count(text: str) -> int:
+def whole_number(text: str) -> int:
     if not text.isdecimal() or int(text) < 1:
         raise ArgumentTypeError(f"{text!r} is not a whole number above zero")
     return int(text)
 
 
-def _amount(text: str) -> float:
+def amount(text: str) -> float:
     try:
         if 0 < float(text) < math.inf:
             return float(text)

@@ -10,7 +10,7 @@ from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from pathlib import Path
 
-from hintloop.cli.arguments import _amount, _count, add_agent_flags, agent_options
+from hintloop.cli.arguments import amount, whole_number, add_agent_flags, agent_options
 from hintloop.cli.output import ExitCode, warn, write
 from hintloop.config.choice import choose
 from hintloop.config.services import split_model
@@ -44,13 +44,13 @@ def add_arguments(parser: ArgumentParser) -> None:
     flag("--out", type=Path, metavar="DIR", help="for the results; give it again to resume")
     flag("--repos", type=Path, metavar="DIR", help="for swebench: a clone of each project")
     flag("--only", metavar="ID", action="append", help="such as 'python/*'")
-    flag("--limit", type=_count, metavar="N", help="the first N tasks")
-    flag("--budget", type=_amount, metavar="USD", help="for all tasks; --max-cost is for each")
-    flag("--jobs", type=_count, metavar="N", help=f"at once; default: {_JOBS}, or Ray's CPUs")
+    flag("--limit", type=whole_number, metavar="N", help="the first N tasks")
+    flag("--budget", type=amount, metavar="USD", help="for all tasks; --max-cost is for each")
+    flag("--jobs", type=whole_number, metavar="N", help=f"at once; default: {_JOBS}, or Ray's CPUs")
     flag("--ray", metavar="ADDRESS", help="run on this Ray cluster")
     flag("--no-hint", action="store_true", help="turn the hint engine off")
-    flag("--timeout", type=_amount, default=Plan.seconds, metavar="SECONDS", help="for the agent")
-    flag("--test-timeout", type=_amount, metavar="SECONDS", help="for a task's tests")
+    flag("--timeout", type=amount, default=Plan.seconds, metavar="SECONDS", help="for the agent")
+    flag("--test-timeout", type=amount, metavar="SECONDS", help="for a task's tests")
     flag("--python", metavar="PATH", help="for the tests and the agent; default: hintloop's own")
     flag("--check-scorer", choices=("reference", "nothing"), help="replay this, with no model")
     add_agent_flags(parser)

@@ -39,6 +39,28 @@ def schema_fault(schema: Json) -> str | None:
         _validator_class(schema).check_schema(schema)
     except SchemaError as error:
         return f"invalid at {error.json_path}: {error.message}"
+    return _dangling_reference(schema)
+
+
+def _dangling_reference(schema: Json) -> str | None:
+    """It would otherwise raise only when a value reaches it."""
+    from jsonschema_specifications import REGISTRY  # type: ignore[import-untyped]
+    from referencing import Resource
+    from referencing.exceptions import Unresolvable
+    from referencing.jsonschema import DRAFT202012, specification_with
+
+    dialect = specification_with(schema.get("$schema", ""), DRAFT202012)
+    root: Resource[Any] = dialect.create_resource(schema)
+    waiting = [(root, REGISTRY.resolver_with_root(root))]
+    while waiting:
+        part, resolver = waiting.pop()
+        try:
+            if "$ref" in part.contents:
+                resolver.lookup(part.contents["$ref"])
+        except (Unresolvable, ValueError, AttributeError):
+            return f"invalid: its $ref {part.contents['$ref']!r} leads nowhere."
+        inner = (each for each in part.subresources() if isinstance(each.contents, dict))
+        waiting += [(each, resolver.in_subresource(each)) for each in inner]
     return None
 
 

@@ -149,6 +149,12 @@ def test_only_the_invalid_parts_of_a_schema_go():
     assert usable(NUMBER) == NUMBER
 
 
+def test_only_a_reference_that_leads_nowhere_goes():
+    schema = {"type": "object", "properties": {"a": {"$ref": "#/$defs/A"}}}
+    assert usable(schema)["properties"] == {"a": {}}
+    assert usable(whole := schema | {"$defs": {"A": NUMBER}}) == whole
+
+
 def test_every_array_says_what_it_holds():
     data = {"default": {"type": "array"}}
     fields = {"examples": {"type": "array"}, "tags": {"type": ["array", "null"]}, "shape": data}
