@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import AsyncIterator, Collection
+from collections.abc import AsyncIterator, Collection, Iterator
 from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import Any, Literal
@@ -57,6 +57,8 @@ class WebApp:
         self.token = guard.checked_token(token)
         self._app = self._assemble(guard.checked_hosts(hosts), guard.checked_origins(origins))
         self._files = {path.name: path for path in _STATIC.iterdir() if path.suffix in _TYPES}
+        # Every agent reads them, and an iterator of deny rules would reach only the first.
+        options = {k: list(v) if isinstance(v, Iterator) else v for k, v in options.items()}
         if AskUser not in (tools := list(options.get("tools", ()))):
             tools.append(AskUser)
         options |= {"tools": tools, "wait_for_approval": True}

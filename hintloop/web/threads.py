@@ -51,8 +51,15 @@ class Threads:
         """Blocks."""
         return list_conversations(self._project, store=self._options.get("store"))
 
-    async def get(self, thread_id: str, *, create: bool = False) -> Thread:
+    async def _key(self, thread_id: str) -> str:
+        """A conversation that another program saved keeps its id, even one with capitals."""
         key = conversation_id(thread_id)
+        if key == thread_id or key in self.open:
+            return key
+        return thread_id if await in_thread(self._exists, thread_id) else key
+
+    async def get(self, thread_id: str, *, create: bool = False) -> Thread:
+        key = await self._key(thread_id)
         while key not in self.open:
             if self._closed:
                 raise HTTPException(503, "The server is shutting down.")
@@ -64,7 +71,7 @@ class Threads:
         return self.open[key]
 
     async def delete(self, thread_id: str) -> None:
-        key = conversation_id(thread_id)
+        key = await self._key(thread_id)
         if (await self.get(key)).in_use:
             raise HTTPException(409, "A run is in progress. Stop it first.")
         await asyncio.shield(self._close(key, delete=True))

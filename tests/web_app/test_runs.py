@@ -1,4 +1,6 @@
 import json
+import os
+import sys
 
 import pytest
 from support import eventually, sent
@@ -171,6 +173,38 @@ def test_saved_conversations_of_this_project_open_and_are_deleted(site, server, 
     assert site.http.post("api/run", json=site.body("Hi", ids[1])).status_code == 400
     assert [site.http.delete(f"api/threads/{i}").status_code for i in ids] == [200, 404]
     assert [info.id for info in list_conversations()] == ids[1:]
+
+
+def test_a_conversation_saved_with_capitals_opens(site, server, project):
+    server.add("Here.")
+    options = server.options("anthropic") | {"working_directory": project, "sandbox": "off"}
+    with CodingAgent(**options, conversation_id="JIRA-7") as agent:
+        agent.run("Where?").wait()
+    assert site.look("JIRA-7").said("assistant") == ["Here."]
+    assert site.http.delete("api/threads/JIRA-7").status_code == 200
+    assert site.statuses() == {}
+
+
+def test_rules_from_an_iterator_hold_in_every_conversation(serve, server, project):
+    site = serve(permission_mode="bypass", deny=iter(["Edit(a.txt)"]))
+    server.add(WRITE, "Refused.")
+    assert site.run("Write a.txt").outcome == "success"
+    assert not (project / "a.txt").exists()
+
+
+def test_a_remote_project_lists_and_reopens_its_conversations(
+    serve, server, project, tmp_path, monkeypatch
+):
+    ssh = tmp_path / "bin/ssh"  # runs the command here
+    ssh.parent.mkdir()
+    ssh.write_text('#!/bin/sh\nfor last; do :; done\nexec sh -c "$last"\n')
+    ssh.chmod(0o755)
+    monkeypatch.setenv("PATH", f"{ssh.parent}:{os.environ['PATH']}")
+    site = serve(workspace=f"ssh://box{project}?python={sys.executable}", idle_seconds=0.2)
+    server.add("Hello.")
+    site.run("Hi")
+    eventually(lambda: site.statuses() == {"t1": "closed"})
+    assert site.look().said("assistant") == ["Hello."]
 
 
 def test_a_thread_can_have_any_name(site, server, home):
