@@ -75,7 +75,7 @@ def _evaluate(args: Namespace) -> int:
     tasks = suites.select(found, args.only or ())[: args.limit]
     tasks = [replace(task, test_seconds=args.test_timeout or task.test_seconds) for task in tasks]
     plan = _plan(args, found)
-    with RunFolder.open(args.out, _settings(args.suite, plan), tasks) as run:
+    with RunFolder.open(args.out, _settings(args, plan), tasks) as run:
         try:
             halt = _run(args, run, plan, tasks)
         finally:
@@ -92,7 +92,8 @@ def _plan(args: Namespace, tasks: list[Task]) -> Plan:
     if args.ray and args.otel:
         raise ConfigError("--otel does not work with --ray.")
     how = confinement(options.pop("permission_mode", None), options.pop("sandbox", None), container)
-    sources = [args.tasks, *filter(None, [args.repos, *{task.repository for task in tasks}])]
+    clones = filter(None, [args.repos, *{task.repository for task in tasks}])
+    sources = [*suites.sources(args.suite, args.tasks.resolve()), *clones]
     hidden = (*with_history(sources), *map(os.path.realpath, own_paths(args.out)))
     variables = load_variables(Path.cwd())
     for notice in variables.notices:
@@ -128,12 +129,15 @@ def _program(name: str) -> str:
     return os.path.abspath(path)  # resolving a link would leave its virtual environment
 
 
-def _settings(suite: str, plan: Plan) -> Json:
+def _settings(args: Namespace, plan: Plan) -> Json:
     """What decides a score. Never the key, nor a URL, which may hold one."""
     private = ("api_key", "base_url", "telemetry")
     options = {name: value for name, value in plan.options.items() if value is not None}
+    if tools := options.get("tools"):
+        options["tools"] = [tool.name for tool in tools]
+        options["search_model"] = args.search_model
     return {
-        "suite": suite,
+        "suite": args.suite,
         "solver": plan.solver,
         **{name: value for name, value in options.items() if name not in private},
         "max_iterations": plan.max_iterations,

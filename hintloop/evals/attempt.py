@@ -7,12 +7,13 @@ stops it by closing it.
 import time
 from collections.abc import Generator
 from concurrent.futures import wait
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 from hintloop import CodingAgent, Run, delete_conversation
 from hintloop.conversation.store import FileStore
-from hintloop.errors import HintloopError
+from hintloop.errors import HintloopError, WorkspaceError
 from hintloop.evals.bench import Bench, take_bench
 from hintloop.evals.plan import Plan
 from hintloop.evals.replay import Replayer
@@ -29,6 +30,10 @@ _SETUP_SECONDS = 1800
 _LOG_CHARACTERS = 200_000
 # After any other ending, such as an outage, the model has not had its chance.
 _FAIR_ENDINGS = {"completed", "max_iterations", "timeout", "budget", "stuck", "refusal", "context"}
+
+
+class _BrokeOff(SetupFailed):
+    """A command took its workspace down, as a wrong answer can by using up the memory."""
 
 
 @dataclass(frozen=True)
@@ -123,7 +128,10 @@ class _Attempt:
         """What is wrong, if anything, and the output."""
         task = self._task
         self._bench.write(hidden)
-        ran = yield from self._command(task.test, task.test_seconds)
+        try:
+            ran = yield from self._command(task.test, task.test_seconds)
+        except _BrokeOff as error:
+            return f"The tests broke off. {error}", ""
         log = shorten(ran.output, _LOG_CHARACTERS)
         if ran.exit_code is None:
             return f"The tests ran past {task.test_seconds:g} s.", log
@@ -156,10 +164,16 @@ class _Attempt:
 
 def _run_whole(agent: CodingAgent, command: str, seconds: float) -> Ran:
     state = agent.system_state
-    ran = state.shell.run_helper(state.workspace, command, seconds)
-    if not ran.output_file:
-        return ran
-    return replace(ran, output=state.workspace.read_bytes(ran.output_file).decode(errors="replace"))
+    state.workspace.start()  # a failure here is not the command's
+    try:
+        ran = state.shell.run_helper(state.workspace, command, seconds)
+    except WorkspaceError as error:
+        raise _BrokeOff(str(error)) from None
+    if ran.output_file:
+        with suppress(WorkspaceError):  # of a flood too large to load, the two ends must do
+            whole = state.workspace.read_bytes(ran.output_file)
+            return replace(ran, output=whole.decode(errors="replace"))
+    return ran
 
 
 def _lacks(command: str, output: str) -> bool:

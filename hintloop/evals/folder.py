@@ -8,6 +8,8 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from hintloop.config.paths import home
+from hintloop.config.projects import project_key
 from hintloop.errors import ConfigError
 from hintloop.evals.result import Outcome, Result
 from hintloop.evals.suites.records import parse_json, read_text
@@ -20,6 +22,7 @@ _TASKS, _RESULTS, _PREDICTIONS, _REPORT = (
     "predictions.jsonl",
     "report.html",
 )
+_KNOWN_RUNS = "eval-runs"
 
 
 class RunFolder:
@@ -61,6 +64,8 @@ class RunFolder:
                 raise ConfigError(f"{taken[0]} is in the way. Choose another --out.")
             run = cls.read(path) if resumed else cls(path)
             run._adopt(settings, tasks)
+            (path / _TASKS).mkdir(exist_ok=True)  # a sandbox can hide only what is there
+            _remember(path)
             yield run
 
     def _adopt(self, settings: Json, tasks: list[Task]) -> None:
@@ -134,6 +139,20 @@ class RunFolder:
 def own_paths(folder: Path) -> list[Path]:
     """What a run writes there that shows an answer or a hidden test."""
     return [folder / name for name in (_TASKS, _RESULTS, _PREDICTIONS, _REPORT)]
+
+
+def _remember(folder: Path) -> None:
+    known = home() / _KNOWN_RUNS
+    known.mkdir(mode=0o700, parents=True, exist_ok=True)
+    write_whole(known / project_key(folder), os.fsencode(folder.resolve()))
+
+
+def answers_on_record() -> Iterator[str]:
+    """What this user's runs have written. A check of the scorer leaves the very solutions."""
+    for note in sorted((home() / _KNOWN_RUNS).glob("[!.]*")):
+        folder = Path(os.fsdecode(note.read_bytes()))
+        if os.path.exists(folder / "run.json"):
+            yield from map(os.path.realpath, own_paths(folder))
 
 
 def write_whole(path: Path, content: str | bytes) -> None:

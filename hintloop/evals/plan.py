@@ -11,6 +11,7 @@ from typing import Any, Literal
 from hintloop import CodingAgent, HookCall, HookResult, ToolRegistry
 from hintloop.config.paths import home
 from hintloop.errors import ConfigError
+from hintloop.evals.folder import answers_on_record
 from hintloop.evals.task import Task
 from hintloop.permissions.rules import NETWORK
 from hintloop.workspace.patterns import escape, within
@@ -41,7 +42,8 @@ class Plan:
         options = {**self.options, **changes}
         needed = [Path(sys.prefix), Path(sys.base_prefix), Path(__file__).parent.parent, home()]
         needed += [Path(self.python).parent.parent] if self.python else []
-        hidden = _all_but(self.out_of_reach, [str(path.resolve()) for path in needed])
+        answers = dict.fromkeys([*self.out_of_reach, *answers_on_record()])
+        hidden = _all_but(answers, [str(path.resolve()) for path in needed])
         denied = [f"Read(/{escape(path)})" for path in hidden]
         options |= {
             "working_directory": project,

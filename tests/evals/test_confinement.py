@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from support import sent
 
-from hintloop.evals import plan
+from hintloop.evals import plan, suites
 from hintloop.evals.bench import take_bench
 from hintloop.evals.task import File, Task
 from hintloop.testing import Call
@@ -33,6 +33,26 @@ def test_the_answers_are_out_of_reach(sandbox, tiny, evaluate, model, server, tm
     assert "-marker" not in sent(server)
     assert "Nothing runs outside the sandbox" in sent(server)
     assert not {"WebFetch", "WebSearch"} & {tool["name"] for tool in server.requests[0]["tools"]}
+
+
+def test_so_are_linked_answers_and_other_runs(sandbox, tiny, evaluate, model, server, tmp_path):
+    arguments, solution = tiny("custom"), tmp_path / "tasks/one/solution"
+    solution.symlink_to(solution.rename(tmp_path / "elsewhere"))
+    check = evaluate(*arguments, "--check-scorer", "reference", out="check")
+    assert "solution-marker" in (check.out / "tasks/one/answer.patch").read_text()
+    (tmp_path / "plain.txt").write_text("within-reach")
+    places = "plain.txt elsewhere/a.txt check/tasks/one/answer.patch check/report.html"
+    server.add(bash(f"cd {tmp_path}; for f in {places}; do sh -c 'cat $0' $f; done"), "Done.")
+    assert evaluate(*arguments, *model).statuses == ["failed"]
+    assert "within-reach" in sent(server)
+    assert "solution-marker" not in sent(server)
+
+
+def test_one_language_of_polyglot_hides_the_others(tmp_path):
+    exercises = [tmp_path / name / "exercises" for name in ("go", "python")]
+    for folder in exercises:
+        folder.mkdir(parents=True)
+    assert suites.sources("polyglot", tmp_path / "python") == [tmp_path / "python", *exercises]
 
 
 def test_an_answer_is_confined_while_it_is_judged(sandbox, tiny, evaluate, model, server, tmp_path):

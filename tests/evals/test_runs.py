@@ -57,6 +57,29 @@ def test_missing_test_programs_are_set_up_errors(tiny, evaluate, tmp_path):
     assert evaluate(*arguments, *nothing, out="b").statuses == ["setup_error"]
 
 
+@pytest.mark.parametrize(
+    ("script", "status"),
+    [
+        ("kill -9 $WORKER", "failed"),
+        pytest.param("yes | head -c 34000000; exit 1", "failed", marks=pytest.mark.slow),
+        pytest.param("yes | head -c 34000000", "resolved", marks=pytest.mark.slow),
+    ],
+)
+def test_an_unruly_answer_is_still_judged(tiny, evaluate, model, server, script, status):
+    server.add(Call("Write", {"file_path": "run.sh", "content": script}), "Done.")
+    arguments = tiny("custom", test="[ ! -e run.sh ] || WORKER=$PPID sh run.sh")
+    assert evaluate(*arguments, *model).statuses == [status]
+
+
+def test_an_optional_tool_is_one_of_the_settings(tiny, evaluate, model, server):
+    server.add(*SOLVE)
+    arguments = [*tiny("custom"), *model]
+    assert evaluate(*arguments, "--code-search").statuses == ["resolved"]
+    assert "CodeSearch" in {tool["name"] for tool in server.requests[0]["tools"]}
+    assert evaluate(*arguments, "--code-search").code == 0
+    assert "holds a run with tools ['CodeSearch']" in evaluate(*arguments).said
+
+
 def test_a_failed_set_up_costs_nothing(tiny, evaluate, model, server):
     ran = evaluate(*tiny("custom", more="setup = 'echo no compiler; false'"), *model)
     assert (ran.code, ran.statuses, server.requests) == (1, ["setup_error"], [])

@@ -35,6 +35,12 @@ def load(suite: str, path: Path, repositories: Path | None = None) -> list[Task]
     return tasks
 
 
+def sources(suite: str, path: Path) -> list[Path]:
+    """Where the answers are, which may be beyond `path`."""
+    beyond = {"custom": custom.linked_answers, "polyglot": polyglot.all_languages}.get(suite)
+    return [path, *(beyond(path) if beyond else ())]
+
+
 def select(tasks: Sequence[Task], patterns: Sequence[str]) -> list[Task]:
     for pattern in patterns:
         if not any(fnmatchcase(task.id, pattern) for task in tasks):

@@ -15,9 +15,8 @@ _KEYS = (*_NEEDED, *_OPTIONAL, "answer", "timeout")
 
 
 def load(root: Path) -> Iterator[Task]:
-    single = root / "task.toml"
-    for path in [single] if single.exists() else sorted(root.glob("*/task.toml")):
-        folder, given = path.parent, _read(path)
+    for folder in _folders(root):
+        given = _read(folder / "task.toml")
         repository = given.get("repository")
         yield Task(
             folder.name,
@@ -32,6 +31,20 @@ def load(root: Path) -> Iterator[Task]:
             setup=given.get("setup"),
             test_seconds=given.get("timeout", Task.test_seconds),
         )
+
+
+def linked_answers(root: Path) -> Iterator[Path]:
+    """The links through which a task takes its tests or its solution from elsewhere."""
+    for folder in _folders(root):
+        parts = [folder / name for name in ("hidden", "hidden.patch", "solution", "solution.patch")]
+        inner = (path for part in parts for path in part.rglob("*"))
+        yield from filter(Path.is_symlink, [folder, *parts, *inner])
+
+
+def _folders(root: Path) -> list[Path]:
+    if (root / "task.toml").exists():
+        return [root]
+    return [path.parent for path in sorted(root.glob("*/task.toml"))]
 
 
 def _read(path: Path) -> Json:

@@ -67,6 +67,13 @@ def load(root: Path) -> Iterator[Task]:
         yield _task(folder, language, _roles(config))
 
 
+def all_languages(root: Path) -> list[Path]:
+    """Most exercises are also solved in the other languages of the checkout."""
+    above = [folder.parent for folder in (root, *root.parents) if folder.name in _LANGUAGES]
+    found = (checkout / name / "exercises" for checkout in above for name in _LANGUAGES)
+    return [folder for folder in found if folder.is_dir()]
+
+
 def _roles(config: Path) -> dict[str, list[str]]:
     match parse_json(read_text(config), config):
         case {"files": {"solution": [str(), *_], "test": [str(), *_]} as roles}:
