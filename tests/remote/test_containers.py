@@ -27,6 +27,16 @@ def test_only_the_project_is_lent_and_the_container_is_removed(open_bench, conta
     assert containers() == []
 
 
+def test_credentials_in_a_lent_folder_are_covered(open_bench, project, monkeypatch):
+    monkeypatch.setenv("HOME", str(project))
+    monkeypatch.setenv("HINTLOOP_HOME", str(project / ".hintloop"))
+    files = {".ssh/id": "private", ".netrc": "private", ".hintloop/.env": "#private", "a": "plain"}
+    for name, text in files.items():
+        (project / name).parent.mkdir(exist_ok=True)
+        (project / name).write_text(text)
+    assert open_bench("podman").sh(f"cat {' '.join(files)} 2>/dev/null; true") == "plain"
+
+
 def test_a_lent_project_has_its_usual_settings(open_bench, project):
     (project / ".env").write_text("MAX_ITERATIONS=1")
     bench = open_bench("podman")

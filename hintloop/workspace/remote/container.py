@@ -5,10 +5,11 @@ import io
 import os
 import subprocess
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
 
+from hintloop.config.paths import home
 from hintloop.errors import WorkspaceError
 from hintloop.workspace.patterns import within
 from hintloop.workspace.remote.address import Address
@@ -87,13 +88,18 @@ class NewContainer(Route):
         if not self.address.mounts_project:
             return []
         # The host's own programs obey these, such as git's hooks, so they stay as they are.
-        guarded = map(os.path.realpath, sensitive.guarded_paths([self.path]))
-        kept = {path for path in guarded if within(path, [self.path]) and os.path.exists(path)}
+        kept = self._in_project(sensitive.guarded_paths([self.path]))
+        private = self._in_project(sensitive.private_paths())  # as when it is the home folder
         return [
             "--security-opt=label=disable",  # or SELinux would need the user's files relabelled
-            _mount(self.path),
-            *(_mount(path, "readonly") for path in sorted(kept - {self.path})),
+            _mount(self.path, self.path),
+            *(_mount(path, path, "readonly") for path in kept if not within(path, private)),
+            *(_mount(_blank_for(path), path, "readonly") for path in private),
         ]
+
+    def _in_project(self, paths: Iterable[str]) -> list[str]:
+        real = set(map(os.path.realpath, paths)) - {self.path}
+        return sorted(path for path in real if within(path, [self.path]) and os.path.exists(path))
 
     def close(self) -> None:
         if self._keeper:
@@ -102,9 +108,17 @@ class NewContainer(Route):
         self._remove()
 
 
-def _mount(path: str, *more: str) -> str:
+def _blank_for(path: str) -> str:
+    """Not a tmpfs, into which podman would copy what it covers."""
+    if not os.path.isdir(path):
+        return os.devnull
+    (empty := home() / "empty").mkdir(parents=True, exist_ok=True)
+    return str(empty)
+
+
+def _mount(source: str, path: str, *more: str) -> str:
     fields = io.StringIO()  # engines read this as CSV, and a path may hold a comma
-    csv.writer(fields).writerow(["type=bind", f"source={path}", f"target={path}", *more])
+    csv.writer(fields).writerow(["type=bind", f"source={source}", f"target={path}", *more])
     return f"--mount={fields.getvalue().removesuffix(csv.excel.lineterminator)}"
 
 
