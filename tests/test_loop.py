@@ -129,3 +129,10 @@ def test_bad_arguments_are_refused_at_once(agent, arguments):
 def test_carrying_on_with_nothing_makes_no_request(agent, server):
     assert "Give a prompt" in agent.run().wait().error
     assert server.requests == []
+
+
+def test_max_cost_warns_of_each_model_with_no_price(make_agent, server):
+    server.add(Fail(429, headers={"retry-after": "3600"}), Call("LS"), "Done.")
+    events = list(make_agent(max_cost=1, fallback_models=["no-such-model"]).run("Go"))
+    warnings = [event.message for event in of_type(events, "notice") if "max_cost" in event.message]
+    assert warnings == ["The price of no-such-model is unknown, so max_cost may not hold."]

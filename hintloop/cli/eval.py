@@ -10,7 +10,7 @@ from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from pathlib import Path
 
-from hintloop.cli.arguments import amount, whole_number, add_agent_flags, agent_options
+from hintloop.cli.arguments import add_agent_flags, agent_options, amount, whole_number
 from hintloop.cli.output import ExitCode, warn, write
 from hintloop.config.choice import choose
 from hintloop.config.services import split_model

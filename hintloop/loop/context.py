@@ -38,6 +38,7 @@ _FREE_TEXT = (
 @dataclass
 class Bill:
     usage: Usage = NO_USAGE
+    models: set[str] = field(default_factory=set)  # whose price has been looked up
 
 
 @dataclass(frozen=True)
@@ -84,6 +85,7 @@ class RunContext:
     ) -> Reply:
         """Every model request of the run, within its budget."""
         self.check_budget()
+        await self.warn_if_unpriced(model)
         start = self._traced(RequestStart(model.provider_name, model.name, self.parent_call_id))
         try:
             reply = await model.complete(request, emit, self.caller, used_ids)
@@ -93,6 +95,15 @@ class RunContext:
         text = self.root.state.secrets.hide(text_of(reply.content))
         self._traced(RequestEnd(start, reply.usage, reply.stop, text=text))
         return reply
+
+    async def warn_if_unpriced(self, model: Model) -> None:
+        if self.root.state.budget.max_cost is None or model.id in self.bill.models:
+            return
+        self.bill.models.add(model.id)
+        if not (await model.describe()).priced:
+            await self.emit(
+                Notice(f"The price of {model.name} is unknown, so max_cost may not hold.")
+            )
 
     async def announce_notices(self) -> None:
         root = self.root

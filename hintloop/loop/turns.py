@@ -87,9 +87,7 @@ class TurnLoop:
             await self._take_prompt(prompt.text, prompt)
         elif session.last_role in (None, "assistant") and not waiting and not session.steering:
             raise ConfigError("There is nothing to carry on with. Give a prompt.")
-        if budget.max_cost is not None and not (await session.models.main.describe()).priced:
-            name = session.models.main.name
-            session.notices.append(f"The price of {name} is unknown, so max_cost may not hold.")
+        await self.context.warn_if_unpriced(session.models.main)
         if not self.context.parent_call_id:  # a sub-agent's changes belong to its parent's run
             marks = session.conversation.undoable
             run_id = marks[-1].run_id if marks else session.conversation.id
