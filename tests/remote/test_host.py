@@ -118,6 +118,7 @@ def test_a_conversation_goes_on_where_it_worked(open_bench, far, project, home):
     delete_conversation(first.agent.conversation_id)
 
 
+@pytest.mark.slow
 def test_a_conversation_that_was_moved_stays_moved(open_bench, far):
     first = open_bench()
     first.play()
@@ -142,6 +143,7 @@ def test_the_web_page_lists_and_opens_the_remote_project(open_bench, far, server
         assert agent.system_state.root == far.root
 
 
+@pytest.mark.slow
 def test_always_is_remembered_for_that_project_alone(open_bench, far, monkeypatch, home):
     touch, options = ("Bash", {"command": "touch a"}), {"permission_mode": "auto"}
     bench = open_bench(workspace=far.address, **options)

@@ -57,6 +57,7 @@ def test_which_pythons_suit(open_bench, options_for, version):
     assert bench.agent.undo().restored == ["a"]
 
 
+@pytest.mark.slow
 def test_nothing_is_left_behind_and_clearing_tmp_does_no_harm(open_bench, sshd, options_for):
     bench = open_bench("ssh", env={"TMPDIR": "/nowhere"})
     scratch = sshd.on_host(bench.workspace.scratch)

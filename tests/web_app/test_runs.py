@@ -1,6 +1,4 @@
 import json
-import os
-import sys
 
 import pytest
 from support import eventually, sent
@@ -190,21 +188,6 @@ def test_rules_from_an_iterator_hold_in_every_conversation(serve, server, projec
     server.add(WRITE, "Refused.")
     assert site.run("Write a.txt").outcome == "success"
     assert not (project / "a.txt").exists()
-
-
-def test_a_remote_project_lists_and_reopens_its_conversations(
-    serve, server, project, tmp_path, monkeypatch
-):
-    ssh = tmp_path / "bin/ssh"  # runs the command here
-    ssh.parent.mkdir()
-    ssh.write_text('#!/bin/sh\nfor last; do :; done\nexec sh -c "$last"\n')
-    ssh.chmod(0o755)
-    monkeypatch.setenv("PATH", f"{ssh.parent}:{os.environ['PATH']}")
-    site = serve(workspace=f"ssh://box{project}?python={sys.executable}", idle_seconds=0.2)
-    server.add("Hello.")
-    site.run("Hi")
-    eventually(lambda: site.statuses() == {"t1": "closed"})
-    assert site.look().said("assistant") == ["Hello."]
 
 
 def test_a_thread_can_have_any_name(site, server, home):
