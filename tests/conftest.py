@@ -1,5 +1,6 @@
 import os
 import re
+import signal
 import sys
 from contextlib import ExitStack
 
@@ -13,6 +14,13 @@ INHERITED = re.compile(
     r"|PROVIDER|(DEFAULT|SMALL)_MODEL|MAX_(ITERATIONS|TOKENS)|REASONING_EFFORT|SEARXNG_URL",
     re.IGNORECASE,
 )
+
+
+def pytest_configure():
+    # A run in the background, or under nohup, inherits ignored signals that some tests send.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    if hasattr(signal, "SIGHUP"):
+        signal.signal(signal.SIGHUP, signal.SIG_DFL)
 
 
 @pytest.fixture(autouse=True)
