@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from hintloop.workspace.jobs import JobStatus
 
 _HOST_PATHS = "/@hintloop/"  # memory and skills, which no worker has
-_BATCH = 16  # a hint looks at this many of the latest files, and as many others in turn
+_BATCH = 8  # a hint looks at this many of the latest files, and as many others in turn
 
 
 @dataclass(frozen=True)

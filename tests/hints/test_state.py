@@ -148,7 +148,7 @@ def test_with_many_files_read_every_change_is_still_found(state, hint, call, ran
         (project / f"f{number}").write_text("two")
     ran("format", changed=["f70"])
     assert "changed since you read: f99, f70" in lines(hint())
-    assert sum("changed since you read: f1\n" in hint().text for _ in range(6)) == 1
+    assert sum("changed since you read: f1\n" in hint().text for _ in range(12)) == 1
     (project / "f60").write_text("two")
     state.hints.start_run()
     assert "changed since you read: f60" in lines(hint())

@@ -10,6 +10,7 @@ import threading
 import time
 from contextlib import suppress
 from importlib import import_module
+from queue import SimpleQueue
 
 from . import frames
 from .call import Call, Refusal, at_exit
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     from typing import IO, Any
 
 _LAST_CALLS_SECONDS = 2.0
+_SPARE_THREADS = 2
 
 
 class Server:
@@ -26,6 +28,7 @@ class Server:
         self._output = output
         self._lock = threading.Lock()
         self._calls: dict[int, Call] = {}
+        self._idle: list[SimpleQueue[tuple[Call, dict[str, Any]]]] = []
 
     def serve(self, source: IO[bytes]) -> None:
         with suppress(EOFError):
@@ -33,7 +36,7 @@ class Server:
                 message = frames.read(source)
                 if "op" in message:
                     call = self._calls[message["id"]] = Call(message["id"], self._send)
-                    threading.Thread(target=self._answer, args=(call, message), daemon=True).start()
+                    self._hand_over(call, message)
                 elif cancelled := self._calls.get(message["id"]):
                     cancelled.cancel()
 
@@ -45,6 +48,22 @@ class Server:
             time.sleep(0.002)
         for callback in at_exit:
             callback()
+
+    def _hand_over(self, call: Call, message: dict[str, Any]) -> None:
+        """Never waits for a busy thread, but reuses an idle one: starting one costs more."""
+        if self._idle:
+            inbox = self._idle.pop()
+        else:
+            inbox = SimpleQueue()
+            threading.Thread(target=self._attend, args=(inbox,), daemon=True).start()
+        inbox.put((call, message))
+
+    def _attend(self, inbox: SimpleQueue[tuple[Call, dict[str, Any]]]) -> None:
+        while True:
+            self._answer(*inbox.get())
+            if len(self._idle) >= _SPARE_THREADS:
+                return
+            self._idle.append(inbox)
 
     def _answer(self, call: Call, message: dict[str, Any]) -> None:
         try:
