@@ -8,6 +8,8 @@ from support import eventually, running, sent
 
 from hintloop.testing import Call, ScriptedServer, Stall
 
+pytestmark = pytest.mark.slow
+
 TOUCH = Call("Bash", {"command": "touch made"})
 
 
@@ -199,7 +201,7 @@ def test_the_picker_resumes_a_conversation(repl, server):
 
 @pytest.mark.parametrize(
     "reply, heard",
-    [("2", "blue"), ("mauve", "mauve"), pytest.param("", "red", marks=pytest.mark.slow)],
+    [("2", "blue"), ("mauve", "mauve"), ("", "red")],
 )
 def test_a_question_takes_a_choice_or_words(repl, server, reply, heard):
     server.add(Call("AskUser", {"question": "Colour?", "choices": ["red", "blue"]}), "Thanks.")
