@@ -17,7 +17,7 @@ from hintloop.tools.optional import CodeSearch
 from hintloop.tools.optional.code_index import search as searching
 from hintloop.tools.optional.code_index import store
 
-pytestmark = pytest.mark.usefixtures("sources")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("sources")]
 KEYWORDS = {"ranking": "keywords"}
 
 

@@ -11,6 +11,8 @@ from hintloop.evals.task import File, Task
 from hintloop.testing import Call
 from hintloop.workspace.sandbox import System
 
+pytestmark = pytest.mark.slow
+
 
 def bash(command, **more):
     return Call("Bash", {"command": command, **more})
@@ -82,7 +84,6 @@ def test_the_host_obeys_nothing_that_an_answer_leaves(tmp_path):
 
 
 @pytest.mark.parametrize("stop", ["raise SystemExit(0)", "import os; os._exit(0)"])
-@pytest.mark.slow
 def test_leaving_early_is_not_a_pass(tiny, evaluate, model, server, stop):
     server.add(bash(f"echo '{stop}' > solution.py"), "All tests pass.")
     assert evaluate(*tiny("humaneval"), *model).statuses == ["failed"]
@@ -103,7 +104,6 @@ def test_with_no_sandbox_it_starts_only_in_bypass(tiny, evaluate, monkeypatch):
     assert evaluate(*arguments).statuses == ["resolved"]
 
 
-@pytest.mark.slow
 def test_the_tasks_may_lie_beside_the_environment(sandbox, tiny, evaluate, tmp_path, monkeypatch):
     arguments = tiny("custom", test="sh check.sh && $PYTHON -V")
     python = tmp_path / "tasks/env/bin/python"

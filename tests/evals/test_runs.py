@@ -10,6 +10,8 @@ from support import eventually, sent
 from hintloop.cli import main
 from hintloop.testing import Call, Fail, Stall
 
+pytestmark = pytest.mark.slow
+
 SOLVE = [Call("Bash", {"command": "echo yes > a.txt"}), "Done."]
 ONE_BY_ONE = ("--jobs", "1")
 
@@ -39,7 +41,6 @@ def test_the_key_may_be_in_the_users_env_file(tiny, evaluate, model, server, hom
     assert "personal-marker" not in json.dumps(server.requests)
 
 
-@pytest.mark.slow
 def test_the_wire_and_the_model_are_those_that_were_named(tiny, evaluate, server, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", "dummy")
     server.add("No.")
@@ -61,8 +62,8 @@ def test_missing_test_programs_are_set_up_errors(tiny, evaluate, tmp_path):
     ("script", "status"),
     [
         ("kill -9 $WORKER", "failed"),
-        pytest.param("yes | head -c 34000000; exit 1", "failed", marks=pytest.mark.slow),
-        pytest.param("yes | head -c 34000000", "resolved", marks=pytest.mark.slow),
+        ("yes | head -c 34000000; exit 1", "failed"),
+        ("yes | head -c 34000000", "resolved"),
     ],
 )
 def test_an_unruly_answer_is_still_judged(tiny, evaluate, model, server, script, status):
@@ -87,7 +88,6 @@ def test_a_failed_set_up_costs_nothing(tiny, evaluate, model, server):
     assert "No task was judged" in ran.said
 
 
-@pytest.mark.slow
 def test_an_answer_is_judged_again_once_the_tests_can_run(
     tiny, evaluate, model, server, monkeypatch
 ):
@@ -102,7 +102,6 @@ def test_an_answer_is_judged_again_once_the_tests_can_run(
     assert second.lines[0]["cost"] == first.lines[0]["cost"]
 
 
-@pytest.mark.slow
 def test_a_bad_key_stops_the_run_and_is_not_a_wrong_answer(tiny, evaluate, model, server):
     arguments = [*tiny("custom", ["one", "two"]), *model, *ONE_BY_ONE]
     server.add(Fail(401, "bad key"), *SOLVE, *SOLVE)
@@ -131,7 +130,6 @@ def test_a_budget_needs_a_price(tiny, evaluate, model, server):
     assert "price is unknown" in ran.said
 
 
-@pytest.mark.slow
 def test_limits_end_a_task_and_its_tests_still_decide(tiny, evaluate, model, server):
     server.add(SOLVE[0], Stall())
     (line,) = evaluate(*tiny("custom"), *model, "--max-iterations", "1").lines
@@ -142,7 +140,6 @@ def test_limits_end_a_task_and_its_tests_still_decide(tiny, evaluate, model, ser
     assert line["detail"] == "The tests ran past 1 s."
 
 
-@pytest.mark.slow
 def test_resuming_redoes_only_what_is_torn_or_changed(tiny, evaluate, tmp_path):
     arguments = [*tiny("custom", ["a", "b", "c"]), "--check-scorer", "reference"]
     results = evaluate(*arguments).out / "results.jsonl"
@@ -156,7 +153,6 @@ def test_resuming_redoes_only_what_is_torn_or_changed(tiny, evaluate, tmp_path):
     assert "system_hint" in mixed.said
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
 def test_it_resumes_after_a_signal(tiny, evaluate, model, server, stop):
     arguments = [*map(str, tiny("custom", ["one", "two"])), *model, *ONE_BY_ONE]

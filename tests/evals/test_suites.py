@@ -10,11 +10,9 @@ from hintloop.evals.task import file_name
 from hintloop.testing import Call
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("suite", suites.SUITES)
-@pytest.mark.parametrize(
-    ("solver", "status"),
-    [("reference", "resolved"), pytest.param("nothing", "failed", marks=pytest.mark.slow)],
-)
+@pytest.mark.parametrize(("solver", "status"), [("reference", "resolved"), ("nothing", "failed")])
 def test_the_scorer_passes_the_reference_and_fails_nothing(tiny, evaluate, suite, solver, status):
     ran = evaluate(*tiny(suite), "--check-scorer", solver)
     assert (ran.code, ran.statuses) == (0, [status]), ran.said

@@ -12,7 +12,7 @@ RUFF = shutil.which("ruff", path=os.path.dirname(sys.executable)) or shutil.whic
 SETTINGS = '[tool.ruff]\nfix = true\nexclude = ["made"]\nlint.select = ["F"]\n'
 OLD = "import os\nimport sys\n\nprint(sys.argv, missing)\n"
 
-pytestmark = pytest.mark.skipif(not RUFF, reason="needs ruff")
+pytestmark = [pytest.mark.slow, pytest.mark.skipif(not RUFF, reason="needs ruff")]
 
 
 @pytest.fixture(autouse=True)

@@ -5,9 +5,12 @@ import random
 import re
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
 from support import eventually, of_type, results, sent
 
 from hintloop.workspace.connection import Connection
+
+pytestmark = pytest.mark.slow
 
 
 def test_files_are_read_edited_and_found(bench):

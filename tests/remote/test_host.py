@@ -11,6 +11,8 @@ from support import of_type, results, sent
 from hintloop import CodingAgent, ConfigError, delete_conversation, list_conversations
 from hintloop.testing import Call
 
+pytestmark = pytest.mark.slow
+
 WRITE = ("Write", {"file_path": "a.txt", "content": "a\n"})
 
 
@@ -118,7 +120,6 @@ def test_a_conversation_goes_on_where_it_worked(open_bench, far, project, home):
     delete_conversation(first.agent.conversation_id)
 
 
-@pytest.mark.slow
 def test_a_conversation_that_was_moved_stays_moved(open_bench, far):
     first = open_bench()
     first.play()
@@ -143,7 +144,6 @@ def test_the_web_page_lists_and_opens_the_remote_project(open_bench, far, server
         assert agent.system_state.root == far.root
 
 
-@pytest.mark.slow
 def test_always_is_remembered_for_that_project_alone(open_bench, far, monkeypatch, home):
     touch, options = ("Bash", {"command": "touch a"}), {"permission_mode": "auto"}
     bench = open_bench(workspace=far.address, **options)
@@ -155,7 +155,6 @@ def test_always_is_remembered_for_that_project_alone(open_bench, far, monkeypatc
     assert of_type(open_bench("ssh", **options).play(touch), "approval_request")
 
 
-@pytest.mark.slow
 def test_the_command_line_continues_there(far, server, project, monkeypatch):
     monkeypatch.chdir(project)
     monkeypatch.setenv("ANTHROPIC_API_KEY", "dummy")

@@ -12,6 +12,8 @@ from hintloop.workspace.connection import Connection
 from hintloop.workspace.launch import Launch
 from hintloop.workspace.remote import routes
 
+pytestmark = pytest.mark.slow
+
 
 def test_the_users_config_applies_however_noisy(open_bench, sshd):
     bench = open_bench(workspace=f"ssh://box{sshd.folder}/far/tmp")  # it forces a terminal and logs
@@ -40,7 +42,6 @@ def test_a_missing_python_is_named(sshd):
         SystemState(workspace=sshd.address("/?python=/no/python"))
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("version", ["2.7", "3.8", "3.9", "3.13"])
 def test_which_pythons_suit(open_bench, options_for, version):
     installed = sorted(Path(sys.base_prefix).parent.glob(f"{version}.*/bin/python"))
@@ -57,7 +58,6 @@ def test_which_pythons_suit(open_bench, options_for, version):
     assert bench.agent.undo().restored == ["a"]
 
 
-@pytest.mark.slow
 def test_nothing_is_left_behind_and_clearing_tmp_does_no_harm(open_bench, sshd, options_for):
     bench = open_bench("ssh", env={"TMPDIR": "/nowhere"})
     scratch = sshd.on_host(bench.workspace.scratch)

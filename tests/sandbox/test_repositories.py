@@ -3,6 +3,8 @@ import os
 import pytest
 from support import eventually, of_type
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def repository(git, project):
@@ -14,9 +16,7 @@ def repository(git, project):
     return project
 
 
-@pytest.mark.parametrize(
-    "place", ["top", "subfolder", "worktree", pytest.param("submodule", marks=pytest.mark.slow)]
-)
+@pytest.mark.parametrize("place", ["top", "subfolder", "worktree", "submodule"])
 def test_commits_work_and_config_and_hooks_stay(sandboxed, git, repository, place):
     folder = {"top": repository, "subfolder": repository / "sub"}.get(place)
     if place == "worktree":
