@@ -15,6 +15,7 @@ from rich.console import Console
 from rich.terminal_theme import TerminalTheme
 from rich.text import Text
 
+from hintloop.cli import demo
 from hintloop.testing import Call, Reply, ScriptedServer
 
 ROOT = Path(__file__).parent.parent
@@ -26,12 +27,7 @@ PALETTE = ("282c34", "e06c75", "98c379", "e5c07b", "61afef", "c678dd", "56b6c2",
 DARK = TerminalTheme((24, 26, 32), (220, 223, 228), [tuple(bytes.fromhex(c)) for c in PALETTE])
 
 FILES = {
-    "stats.py": """\
-def median(values):
-    ordered = sorted(values)
-    middle = len(ordered) // 2
-    return ordered[middle]
-""",
+    "stats.py": demo.FILES["stats.py"],
     "test_stats.py": """\
 from stats import median
 
@@ -45,15 +41,9 @@ def test_even():
 """,
 }
 TEST = Call("Bash", {"command": "pytest -q --no-summary"})
-FIX = {
-    "file_path": "stats.py",
-    "old_string": "    return ordered[middle]\n",
-    "new_string": "    if len(ordered) % 2:\n        return ordered[middle]\n"
-    "    return (ordered[middle - 1] + ordered[middle]) / 2\n",
-}
 SCRIPT = (
     Reply(calls=[TEST, Call("Read", {"file_path": "stats.py"})]),
-    Reply("An even count needs the mean of the two middle values.", [Call("Edit", FIX)]),
+    Reply("An even count needs the mean of the two middle values.", [Call("Edit", demo.FIX)]),
     Reply(calls=[TEST]),
     Reply("`median` now handles an **even** number of values, and both tests pass."),
 )

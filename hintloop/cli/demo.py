@@ -12,7 +12,7 @@ from hintloop.cli.output import ExitCode, write
 from hintloop.events import Event, SystemHint, TextDelta, ToolExecutionComplete, ToolExecutionStart
 from hintloop.testing import Call, Reply, ScriptedServer
 
-_FILES = {
+FILES = {
     "stats.py": """\
 def median(values):
     ordered = sorted(values)
@@ -34,7 +34,7 @@ class MedianTest(unittest.TestCase):
 """,
 }
 _TEST = Call("Bash", {"command": "python -B -m unittest"})
-_FIX = {
+FIX = {
     "file_path": "stats.py",
     "old_string": "    return ordered[middle]\n",
     "new_string": "    if len(ordered) % 2:\n        return ordered[middle]\n"
@@ -43,7 +43,7 @@ _FIX = {
 _SCRIPT = (
     Reply("I will run the tests first.", [_TEST]),
     Reply("test_even fails, so I will read the code.", [Call("Read", {"file_path": "stats.py"})]),
-    Reply("An even count needs the mean of the two middle values.", [Call("Edit", _FIX)]),
+    Reply("An even count needs the mean of the two middle values.", [Call("Edit", FIX)]),
     Reply("Now the tests again.", [_TEST]),
     Reply("median() now handles an even number of values, and both tests pass."),
 )
@@ -56,7 +56,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def main(args: Namespace) -> int:
     write("The model's replies are scripted. The loop, the tools and the test runs are real.\n")
     with tempfile.TemporaryDirectory() as folder, ScriptedServer(*_SCRIPT) as server:
-        for name, text in _FILES.items():
+        for name, text in FILES.items():
             Path(folder, name).write_text(text)
         agent = CodingAgent(
             **server.options(),
