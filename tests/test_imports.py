@@ -41,7 +41,7 @@ def test_the_worker_stands_alone():
     used = {
         n.partition(".")[0] for p in PACKAGE.glob("workspace/worker/**/*.py") for n in imports(p)
     }
-    assert used - sys.stdlib_module_names <= {"pathspec", "regex"}
+    assert used - sys.stdlib_module_names <= {"regex"}
 
 
 def test_importing_the_package_loads_nothing_and_starts_nothing():

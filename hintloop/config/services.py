@@ -1,5 +1,6 @@
 """The model services that hintloop knows, one row each."""
 
+import os
 from dataclasses import dataclass, replace
 from typing import Literal, cast, get_args
 
@@ -170,3 +171,8 @@ def split_model(text: str) -> tuple[Service | None, str]:
     name, colon, model = text.strip().partition(":")
     service = find_service(name) if colon else None
     return (service, model) if service else (None, text.strip())
+
+
+def environment_without_keys() -> dict[str, str]:
+    """What a child process may inherit."""
+    return {name: value for name, value in os.environ.items() if name not in KEY_VARIABLES}

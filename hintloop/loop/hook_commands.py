@@ -11,7 +11,7 @@ from tempfile import TemporaryFile
 from typing import Any
 
 from hintloop.config.projects import is_remote
-from hintloop.config.services import KEY_VARIABLES
+from hintloop.config.services import environment_without_keys
 from hintloop.errors import ConfigError, HintloopError
 from hintloop.hooks import HookCall, HookResult
 from hintloop.mcp.tools import CALL
@@ -70,7 +70,7 @@ class CommandHook:
                 self.command,
                 shell=True,
                 cwd=Path.home() if is_remote(root) else root,
-                env={k: value for k, value in os.environ.items() if k not in KEY_VARIABLES},
+                env=environment_without_keys(),
                 stdin=given,
                 stdout=output,
                 stderr=errors,

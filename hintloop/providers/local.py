@@ -19,7 +19,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from hintloop.config.choice import Choice
-from hintloop.config.services import KEY_VARIABLES
+from hintloop.config.services import environment_without_keys
 from hintloop.errors import ConfigError
 from hintloop.events import Notice
 from hintloop.extras import require
@@ -195,7 +195,7 @@ class _Guarded:
     """A process that ends when it is stopped or dropped, or when this one dies."""
 
     def __init__(self, command: list[str], env: dict[str, str], stdout: Any, stderr: Any) -> None:
-        inherited = {name: v for name, v in os.environ.items() if name not in KEY_VARIABLES}
+        inherited = environment_without_keys()
         self._guard = subprocess.Popen(
             [sys.executable, "-I", "-S", _script("local_guard"), *command],
             stdin=subprocess.PIPE,

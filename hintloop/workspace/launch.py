@@ -1,6 +1,5 @@
 """How a worker is started. Kinds of workspace differ only in this."""
 
-import os
 import re
 import sys
 from collections.abc import Mapping, Sequence
@@ -8,7 +7,7 @@ from dataclasses import dataclass, field
 from importlib.util import find_spec
 from pathlib import Path
 
-from hintloop.config.services import KEY_VARIABLES
+from hintloop.config.services import environment_without_keys
 from hintloop.errors import ConfigError
 
 # The worker is imported as a top-level package. Its folder then leaves the path again, since
@@ -17,7 +16,6 @@ _BOOT = (
     "import sys; sys.path.append(sys.argv[1]); import worker; sys.path[-1:] = sys.argv[2:];"
     "from worker.serve import main; main()"
 )
-_LIBRARIES = ("pathspec", "regex")
 
 
 @dataclass(frozen=True)
@@ -28,13 +26,10 @@ class Launch:
 
 def local(env: Mapping[str, str] | None = None) -> Launch:
     """A worker on this machine. It sees no provider key, unless `env` hands it one."""
-    folders = {
-        str(Path(spec.origin).parent.parent)
-        for name in _LIBRARIES
-        if (spec := find_spec(name)) and spec.origin
-    }
+    regex = find_spec("regex")  # the one library that the worker uses
+    folders = [str(Path(regex.origin).parent.parent)] if regex and regex.origin else []
     here = str(Path(__file__).parent)
-    inherited = {name: value for name, value in os.environ.items() if name not in KEY_VARIABLES}
+    inherited = environment_without_keys()
     return Launch(
         [sys.executable, "-I", "-S", "-c", _BOOT, here, *folders], {**inherited, **(env or {})}
     )

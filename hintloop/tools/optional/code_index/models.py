@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from hintloop.config.services import KEY_VARIABLES, SERVICES
+from hintloop.config.services import SERVICES, environment_without_keys
 from hintloop.errors import ConfigError
 from hintloop.extras import require
 from hintloop.runtime import CancelToken
@@ -57,7 +57,7 @@ class Onnx:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
-            env={k: v for k, v in os.environ.items() if k not in KEY_VARIABLES} | _QUIET,
+            env=environment_without_keys() | _QUIET,
         )
 
         def embed(texts: list[str], tokens: int) -> Any:
