@@ -96,9 +96,10 @@ async def approve(
     """Raises `ToolError` unless the user agrees. An answer given since the last run counts."""
     approvals, key = session.approvals, (context.parent_call_id, job.call["id"])
     earlier = approvals.asking.get(key)
-    if request and earlier and earlier.request.input != context.public(request).input:
+    shown = context.public(request) if request else None
+    if shown and earlier and earlier.request.input != shown.input:
         del approvals.asking[key]  # a hook has changed the input since it was shown
-    asking = approvals.open(context.public(request)) if request else approvals.asking.get(key)
+    asking = approvals.open(shown) if shown else earlier
     if asking is None:
         return
     if not asking.answer.done():

@@ -92,8 +92,9 @@ class RunContext:
         except BaseException as error:
             self._traced(RequestEnd(start, error=getattr(error, "kind", type(error).__name__)))
             raise
-        text = self.root.state.secrets.hide(text_of(reply.content))
-        self._traced(RequestEnd(start, reply.usage, reply.stop, text=text))
+        if self.recorder:
+            text = self.root.state.secrets.hide(text_of(reply.content))
+            self.recorder.note(RequestEnd(start, reply.usage, reply.stop, text=text))
         return reply
 
     async def warn_if_unpriced(self, model: Model) -> None:
