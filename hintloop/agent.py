@@ -21,6 +21,7 @@ from hintloop.hints.engine import HintSource
 from hintloop.hooks import Hook, Moment
 from hintloop.loop import recovery
 from hintloop.loop.assembly import assemble
+from hintloop.loop.channel import Wanted
 from hintloop.loop.driver import Driver, Task
 from hintloop.loop.output import OutputForm
 from hintloop.loop.session import Session
@@ -146,10 +147,11 @@ class CodingAgent:
         return self._run(lambda turns: turns.run(Prompt(prompt, attachments, form)), limit)
 
     def _run(self, task: Task, max_iterations: int) -> Run:
-        def start(reader: asyncio.AbstractEventLoop | None) -> Driver:
+        def start(reader: asyncio.AbstractEventLoop | None, wanted: Wanted) -> Driver:
             with self._turn:
                 self._check_free()
-                driver = Driver(self._session, Caller(self._own_loop, reader), task, max_iterations)
+                caller = Caller(self._own_loop, reader)
+                driver = Driver(self._session, task, max_iterations, caller, wanted)
                 last, self._driver = self._driver, driver
                 driver.start(after=last)
                 return driver
@@ -171,6 +173,9 @@ class CodingAgent:
         """Starts the worker and loads the SDK, ahead of a run. Blocks, and makes no request."""
         start_thread(self.system_state.workspace.start)
         self._session.models.warm_up()
+
+    async def awarm_up(self) -> None:
+        await in_thread(self.warm_up)
 
     def cancel(self) -> None:
         """Stops the open run, if there is one. Safe from any thread."""
@@ -305,6 +310,9 @@ class CodingAgent:
             self._session.journal.write()
             return export_conversation(self.conversation_id, store=self._store)
         return to_markdown({"type": "message", "message": message} for message in messages)
+
+    async def aexport(self) -> str:
+        return await in_thread(self.export)
 
     @contextmanager
     def _idle(self) -> Iterator[Session]:

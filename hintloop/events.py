@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable, Iterator, Mapping
 from copy import deepcopy
 from dataclasses import dataclass, field, fields
 from functools import cache
-from typing import Any, ClassVar, get_type_hints
+from typing import Any, ClassVar, get_args, get_type_hints
 
 
 @cache
@@ -246,6 +246,7 @@ class Cancelled(Event):
 
 Delta = TextDelta | ThinkingDelta | ToolCallDelta | ToolOutputDelta
 Ending = Done | Error | MaxIterationsReached | Cancelled
+DELTAS = frozenset(get_args(Delta))  # `isinstance` is slow for a mapping, and deltas are many
 Emit = Callable[[Event], Awaitable[None]]
 
 NO_USAGE = Usage(cost=0.0)

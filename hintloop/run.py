@@ -2,14 +2,18 @@
 
 import asyncio
 from collections.abc import Callable
-from typing import Self
+from typing import Self, get_args
 
+from hintloop.errors import ConfigError
 from hintloop.events import Cancelled, Ending, Event
+from hintloop.loop.channel import Wanted
 from hintloop.loop.driver import Driver
 from hintloop.loop.result import RunResult
 
-# Gets the loop that reads the run, if one does.
-Start = Callable[[asyncio.AbstractEventLoop | None], Driver]
+# Gets the loop that reads the run, if one does, and the kinds of event that it wants.
+Start = Callable[[asyncio.AbstractEventLoop | None, Wanted], Driver]
+
+_ENDINGS = frozenset(get_args(Ending))
 
 
 class Run:
@@ -21,6 +25,7 @@ class Run:
     def __init__(self, start: Start) -> None:
         self._start = start
         self._driver: Driver | None = None
+        self._wanted: Wanted = None
         self._cancelled_early = False
         self._ended = False
 
@@ -35,6 +40,16 @@ class Run:
     def ended(self) -> bool:
         """Whether no more events will come. It tells the two meanings of None from `poll` apart."""
         return self._ended
+
+    def only(self, *kinds: type[Event]) -> Self:
+        """Gives these kinds of event, and the last one. The run does not stop for the others."""
+        for kind in kinds:
+            if kind not in Event.__subclasses__():
+                raise ConfigError(f"only() takes classes from hintloop.events, not {kind!r}.")
+        self._wanted = frozenset(kinds)
+        if self._driver:
+            self._driver.channel.wanted = self._wanted
+        return self
 
     def poll(self, timeout: float | None = 0) -> Event | None:
         """The next event, or None if none came in `timeout` seconds or the run has ended."""
@@ -56,15 +71,15 @@ class Run:
             raise
 
     def wait(self) -> RunResult:
-        """Reads every event and gives the result. With no approver, approvals are denied."""
-        for _ in self:
+        """Goes on to the end and gives the result. With no approver, approvals are denied."""
+        for _ in self.only():
             pass
         self.close()
         assert self.result
         return self.result
 
     async def await_result(self) -> RunResult:
-        async for _ in self:
+        async for _ in self.only():
             pass
         await self.aclose()
         assert self.result
@@ -85,13 +100,13 @@ class Run:
 
     def _started(self, reader: asyncio.AbstractEventLoop | None) -> Driver | None:
         if not (self._driver or self._cancelled_early):
-            self._driver = self._start(reader)
+            self._driver = self._start(reader, self._wanted)
             if self._cancelled_early:  # by another thread, just now
                 self._stop()
         return None if self._ended else self._driver
 
     def _seen(self, event: Event | None) -> Event | None:
-        self._ended |= isinstance(event, Ending)
+        self._ended |= type(event) in _ENDINGS
         return event
 
     def _last(self) -> Event | None:

@@ -6,10 +6,15 @@ import inspect
 import os
 import threading
 from collections.abc import Awaitable, Callable, Coroutine
-from concurrent.futures import Future
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from functools import partial
+from queue import Empty, SimpleQueue
 from typing import Any, TypeVar
 
 T = TypeVar("T")
+
+_LINGER_SECONDS = 0.1  # long enough for the steps of one turn to share a thread
 
 
 class LoopThread:
@@ -40,15 +45,26 @@ class LoopThread:
 
 
 def _serve(loop: asyncio.AbstractEventLoop) -> None:
+    loop.set_default_executor(_NoPool())
     with asyncio.Runner(loop_factory=lambda: loop):
         loop.run_forever()
 
 
+class _NoPool(ThreadPoolExecutor):
+    """In asyncio's own pool, a slow DNS lookup holds up others, and the threads never end."""
+
+    def submit(self, function: Callable[..., T], /, *args: Any, **options: Any) -> Future[T]:
+        return start_thread(partial(function, *args, **options))
+
+
 shared = LoopThread("hintloop")
+
+# The inboxes of threads that have just finished a call. By process, since none survives a fork.
+_idle: dict[int, list[SimpleQueue[Callable[[], None]]]] = {}
 
 
 def start_thread(function: Callable[..., T], *args: Any) -> Future[T]:
-    """Runs a function on a thread of its own. A pool would let one slow call hold up others."""
+    """Runs a function at once, on an idle thread or a new one. It never queues behind another."""
     future: Future[T] = Future()
     future.set_running_or_notify_cancel()
 
@@ -58,9 +74,33 @@ def start_thread(function: Callable[..., T], *args: Any) -> Future[T]:
         except BaseException as error:
             future.set_exception(_contained(error))
 
-    context = contextvars.copy_context()
-    threading.Thread(target=context.run, args=(work,), name="hintloop-call", daemon=True).start()
+    try:
+        inbox, is_new = _idle.setdefault(os.getpid(), []).pop(), False
+    except IndexError:
+        inbox, is_new = SimpleQueue(), True
+    inbox.put(partial(contextvars.copy_context().run, work))
+    if is_new:
+        threading.Thread(
+            target=_take_calls, args=[inbox], name="hintloop-call", daemon=True
+        ).start()
     return future
+
+
+def _take_calls(inbox: SimpleQueue[Callable[[], None]]) -> None:
+    idle = _idle[os.getpid()]
+    while True:
+        try:
+            inbox.get(timeout=_LINGER_SECONDS)()
+        except Empty:
+            with suppress(ValueError):  # it was picked just now, so a call is on its way
+                return idle.remove(inbox)
+        else:
+            idle.append(inbox)
+
+
+async def result_of(future: Future[T]) -> T:
+    """Awaits another thread's future, and spares a trip round the loop if it is done."""
+    return future.result() if future.done() else await asyncio.wrap_future(future)
 
 
 async def in_thread(function: Callable[..., T], *args: Any) -> T:

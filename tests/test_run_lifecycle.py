@@ -5,6 +5,7 @@ import gc
 import os
 import signal
 import threading
+import time
 import uuid
 from itertools import islice
 
@@ -12,6 +13,7 @@ import pytest
 from support import eventually, of_type, results, running, sent
 
 from hintloop import AgentBusy, BaseTool, ConfigError, tool
+from hintloop.events import ToolCall, ToolExecutionComplete
 from hintloop.messages import unanswered_calls
 from hintloop.testing import Call, Reply, Stall
 
@@ -304,3 +306,37 @@ def test_two_agents_do_not_affect_each_other(make_agent, server, tmp_path):
     assert (tmp_path / "b/who.txt").read_text() == "[]\n"
     assert agents["b"].system_state.tool_calls == {"Bash": 1}
     assert (dict(os.environ), os.getcwd()) == (environment, directory)
+
+
+def test_only_gives_the_chosen_kinds_and_the_ending(make_agent, server, project):
+    server.add(Call("Write", {"file_path": "a.txt", "content": "a"}), "Refused, then.")
+    run = make_agent(permission_mode="ask").run("Go").only(ToolExecutionComplete)
+    complete, ending = run
+    assert "denied" in complete.result["error"]
+    assert ending.type == "done"
+    assert not (project / "a.txt").exists()
+
+
+def test_the_run_still_waits_at_an_event_that_only_kept(agent, server, project):
+    server.add(Call("Bash", {"command": "touch ran"}))
+    with agent.run("Go").only(ToolCall) as run:
+        assert next(run).tool == "Bash"
+        time.sleep(0.1)
+    assert not (project / "ran").exists()
+    assert run.result.status == "cancelled"
+
+
+def test_only_refuses_what_is_not_a_class_of_event(agent):
+    with pytest.raises(ConfigError, match="'text_delta'"):
+        agent.run("Go").only("text_delta")
+
+
+def test_async_forms_of_warm_up_and_export(agent, server):
+    async def use():
+        await agent.awarm_up()
+        assert server.requests == []
+        await agent.run("Say hello").await_result()
+        return await agent.aexport()
+
+    server.add("Hello there.")
+    assert "Hello there." in asyncio.run(use())

@@ -21,12 +21,15 @@ _NOBODY = (
     "Go on without it, or finish by saying what the user should allow."
 )
 _NOBODY_TO_AGREE = "This run is unattended. Finish with the whole plan, for the user to read later."
+_REPORTED = (ApprovalRequest, Notice, Retry)
 
 
 def main(args: Namespace) -> int:
     denied, schema = [], _read_schema(args.output_schema) if args.output_schema else None
     with CodingAgent(**agent_options(args)) as agent:
         run = agent.run(read_prompt(args.prompt), args.max_iterations, output_schema=schema)
+        if args.output_format != "jsonl":
+            run.only(*_REPORTED)
         with without_collection():
             agent.warm_up()
         with run, cancel_on_signals(run):

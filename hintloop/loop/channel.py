@@ -4,7 +4,9 @@ import asyncio
 from contextlib import suppress
 from queue import Empty, SimpleQueue
 
-from hintloop.events import Delta, Event
+from hintloop.events import DELTAS, Event
+
+Wanted = frozenset[type[Event]] | None  # None is every kind
 
 _DELTAS_AHEAD = 64  # deltas decide nothing, so the loop may run this far ahead with them
 
@@ -15,28 +17,33 @@ class Channel:
     Each side writes its own fields and then looks at the other's, so no wake-up is lost.
     """
 
-    def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
+    def __init__(self, loop: asyncio.AbstractEventLoop, wanted: Wanted) -> None:
         self._loop = loop
         self._queue: SimpleQueue[Event] = SimpleQueue()
         self._sent = self._taken = self._handled = 0
         self._senders: dict[asyncio.Future[None], int] = {}
         self._reader: asyncio.Future[None] | None = None
         self.stopped = False
+        self.wanted = wanted
+
+    def wants(self, event: Event) -> bool:
+        return self.wanted is None or type(event) in self.wanted
 
     def post(self, event: Event) -> None:
-        """Sends without waiting, for the clean-up of a run."""
+        """Sends without waiting."""
         self._sent += 1
         self._queue.put(event)
         if reader := self._reader:
             with suppress(RuntimeError):  # the consumer's loop has closed
                 reader.get_loop().call_soon_threadsafe(_resolve, reader)
 
-    async def send(self, event: Event) -> None:
-        """Returns when the consumer asks for the event after this one."""
-        self.post(event)
+    async def caught_up(self, latest: Event) -> None:
+        """Returns when the consumer has asked for the event after all that were posted."""
         if (task := asyncio.current_task()) and task.cancelling():
             return
-        needed = self._sent - (_DELTAS_AHEAD if isinstance(event, Delta) else 0)
+        needed = self._sent - (_DELTAS_AHEAD if type(latest) in DELTAS else 0)
+        if self._handled >= needed and not self.stopped:
+            return
         future = self._loop.create_future()
         self._senders[future] = needed
         try:

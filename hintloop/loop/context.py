@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 from hintloop.conversation.portable import counts
 from hintloop.errors import BudgetSpent
-from hintloop.events import NO_USAGE, Delta, Emit, Event, Notice, Usage
+from hintloop.events import DELTAS, NO_USAGE, Emit, Event, Notice, Usage
 from hintloop.loop.channel import Channel
 from hintloop.loop.session import Session
 from hintloop.messages import text_of
@@ -20,7 +20,7 @@ E = TypeVar("E", bound=Event)
 N = TypeVar("N", bound=Note)
 
 # Results and hints are masked where they are made.
-_FREE_TEXT = (
+_FREE_TEXT = {
     "delta",
     "input",
     "content",
@@ -32,7 +32,7 @@ _FREE_TEXT = (
     "message",
     "question",
     "choices",
-)
+}
 
 
 @dataclass
@@ -53,13 +53,11 @@ class RunContext:
     def public(self, event: E) -> E:
         """The consumer's own copy: masked, and marked with the sub-agent that it came from."""
         hide, values = self.root.state.secrets.hide, vars(event)
-        if (
-            "delta" in values
-            and not self.parent_call_id
-            and hide(values["delta"]) == values["delta"]
-        ):
-            return event  # most events are these, and they hold nothing that can be changed
-        changes: dict[str, Any] = {n: to_json(values[n], hide) for n in _FREE_TEXT if n in values}
+        changes: dict[str, Any] = {
+            n: to_json(v, hide) for n, v in values.items() if n in _FREE_TEXT
+        }
+        if not self.parent_call_id and all(changes[name] is values[name] for name in changes):
+            return event  # as most are, with no secret and nothing that could be changed
         return replace(event, parent_call_id=self.parent_call_id, **changes)
 
     async def emit(self, event: Event) -> None:
@@ -70,13 +68,18 @@ class RunContext:
             if event.type == "tool_execution_complete":  # nothing else would end its call
                 self.post(event)
             raise
-        await self.channel.send(self._traced(self.public(event)))
+        self.post(event)
+        await self.channel.caught_up(event)
 
     def post(self, event: Event) -> None:
-        self.channel.post(self._traced(self.public(event)))
+        """Announces the event without waiting, as the clean-up of a run must."""
+        if self.channel.wants(event):
+            self.channel.post(self._traced(self.public(event)))
+        elif self.recorder:
+            self._traced(self.public(event))
 
     def _traced(self, note: N) -> N:
-        if self.recorder and not isinstance(note, Delta):
+        if self.recorder and type(note) not in DELTAS:
             self.recorder.note(note)
         return note
 

@@ -10,13 +10,13 @@ from pathlib import Path
 
 from hintloop.errors import HintloopError
 from hintloop.events import Cancelled, Done, Ending, Error, Event, MaxIterationsReached, Notice
-from hintloop.loop.channel import Channel
+from hintloop.loop.channel import Channel, Wanted
 from hintloop.loop.context import RunContext
 from hintloop.loop.executor import soon
 from hintloop.loop.result import RunResult, Status
 from hintloop.loop.session import Session
 from hintloop.loop.turns import TurnLoop
-from hintloop.runtime import Caller, current_token, in_thread, shared
+from hintloop.runtime import Caller, current_token, in_thread, result_of, shared
 from hintloop.telemetry.recorder import Recorder, chosen
 
 logger = logging.getLogger(__name__)
@@ -40,14 +40,10 @@ def _recorder(session: Session) -> Recorder | None:
 
 class Driver:
     def __init__(
-        self,
-        session: Session,
-        caller: Caller,
-        task: Task,
-        max_iterations: int,
+        self, session: Session, task: Task, max_iterations: int, caller: Caller, wanted: Wanted
     ) -> None:
         self._loop, self._pid = shared.loop, os.getpid()
-        self.channel = Channel(self._loop)
+        self.channel = Channel(self._loop, wanted)
         self.finished: Future[RunResult] = Future()
         self.finished.set_running_or_notify_cancel()
         self._session, self._task = session, task
@@ -142,7 +138,7 @@ class Driver:
         if not self._turns.has_begun:
             return []
         state, files = self._session.state, self._session.checkpoints.files_changed()
-        found = await (soon(files) if isinstance(ending, Cancelled) else asyncio.wrap_future(files))
+        found = await (soon(files) if isinstance(ending, Cancelled) else result_of(files))
         if found is not None:
             return found
         so_far = (Path(os.path.relpath(path, state.root)) for path in list(state.files_changed))

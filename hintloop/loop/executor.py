@@ -19,7 +19,7 @@ from hintloop.loop.context import RunContext
 from hintloop.loop.host import CallHost, Delegate
 from hintloop.loop.session import Session
 from hintloop.messages import CallBlock, Json, tool_message, unanswered_calls
-from hintloop.runtime import current_token, in_thread
+from hintloop.runtime import current_token, in_thread, result_of
 from hintloop.text import defuse_tags, shorten, to_json
 from hintloop.tools.base import as_result
 from hintloop.tools.result import ToolResult
@@ -92,7 +92,7 @@ class Executor:
         call, checkpoints = job.call, self._session.checkpoints
         await self._context.emit(ToolExecutionStart(call["id"], call["name"], job.params))
         try:
-            await asyncio.wrap_future(checkpoints.before(job.effect))
+            await result_of(checkpoints.before(job.effect))
             await self._context.announce_notices()
             await self._perform(job)
         finally:
@@ -115,7 +115,7 @@ class Executor:
                 if output := host.take_output(last=finished):
                     await emit(ToolOutputDelta(call["id"], output))
             result, changes = work.result()
-            changed = await asyncio.wrap_future(changes)
+            changed = await result_of(changes)
         except BaseException:
             host.token.cancel()
             session = self._session

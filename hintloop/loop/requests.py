@@ -4,7 +4,7 @@ from collections import Counter
 from contextlib import suppress
 
 from hintloop.errors import ProviderError, Stuck, WorkspaceError
-from hintloop.events import Delta, Event, Retry, SystemHint, TextDelta
+from hintloop.events import DELTAS, Event, Retry, SystemHint, TextDelta
 from hintloop.loop import compaction
 from hintloop.loop.context import RunContext
 from hintloop.loop.session import Session
@@ -93,7 +93,7 @@ class Requester:
             raise Stuck(hint.stuck)
 
     async def _stream(self, event: Event) -> None:
-        if isinstance(event, Delta):
+        if type(event) in DELTAS:
             self._deltas.append(event)
         elif isinstance(event, Retry):
             self._deltas.clear()
