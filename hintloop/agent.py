@@ -6,7 +6,6 @@ import threading
 import weakref
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from types import SimpleNamespace
 from typing import Any, Self
 
 from hintloop.checkpoints import UndoReport
@@ -19,12 +18,13 @@ from hintloop.errors import AgentBusy, ConfigError, ConversationError, HintloopE
 from hintloop.events import ApprovalRequest, Compaction, Error, Event, Question, Usage
 from hintloop.hints.engine import HintSource
 from hintloop.hooks import Hook, Moment
-from hintloop.loop import recovery
+from hintloop.loop import undo
 from hintloop.loop.assembly import assemble
 from hintloop.loop.channel import Wanted
-from hintloop.loop.driver import Driver, Task
-from hintloop.loop.output import OutputForm
+from hintloop.loop.driver import Driver, Work
+from hintloop.loop.options import Options
 from hintloop.loop.session import Session
+from hintloop.loop.structured_output import OutputForm
 from hintloop.loop.turns import Prompt, TurnLoop
 from hintloop.mcp.config import Sources
 from hintloop.messages import Json
@@ -83,12 +83,12 @@ class CodingAgent:
         store: Store | None = None,
         messages: Sequence[Json] | None = None,
     ) -> None:
-        self._options = {  # for a fork, which could not read an iterator again
+        self._options: Json = {  # for a fork, which could not read an iterator again
             name: list(value) if isinstance(value, Iterator) else value
             for name, value in locals().items()
             if name != "self"
         }
-        self._session, self._max_iterations = assemble(SimpleNamespace(**self._options))
+        self._session, self._max_iterations = assemble(Options(**self._options))
         self._store = self._session.journal.store
         self._driver: Driver | None = None
         self._turn = threading.Lock()
@@ -146,12 +146,12 @@ class CodingAgent:
         form = None if output_schema is None else OutputForm(output_schema)
         return self._run(lambda turns: turns.run(Prompt(prompt, attachments, form)), limit)
 
-    def _run(self, task: Task, max_iterations: int) -> Run:
+    def _run(self, work: Work, max_iterations: int) -> Run:
         def start(reader: asyncio.AbstractEventLoop | None, wanted: Wanted) -> Driver:
             with self._turn:
                 self._check_free()
                 caller = Caller(self._own_loop, reader)
-                driver = Driver(self._session, task, max_iterations, caller, wanted)
+                driver = Driver(self._session, work, max_iterations, caller, wanted)
                 last, self._driver = self._driver, driver
                 driver.start(after=last)
                 return driver
@@ -236,7 +236,7 @@ class CodingAgent:
     def undo(self) -> UndoReport | None:
         """Takes back the last run, in the project and the conversation. None if there is none."""
         with self._idle() as session:
-            return recovery.travel(session, "undo")
+            return undo.reverse(session, "undo")
 
     async def aundo(self) -> UndoReport | None:
         return await in_thread(self.undo)
@@ -244,7 +244,7 @@ class CodingAgent:
     def redo(self) -> UndoReport | None:
         """Reverses the last `undo`. None if there is none, or a new prompt has come since."""
         with self._idle() as session:
-            return recovery.travel(session, "redo")
+            return undo.reverse(session, "redo")
 
     async def aredo(self) -> UndoReport | None:
         return await in_thread(self.redo)
@@ -292,7 +292,7 @@ class CodingAgent:
     def reset(self) -> None:
         """Starts a new conversation. The old one stays saved."""
         with self._idle() as session:
-            recovery.save_steering(session)
+            session.save_steering()
             session.steering.clear()
             session.journal.write()
             session.journal.close()
@@ -349,7 +349,7 @@ class CodingAgent:
             self._session.mcp.close()
         self._session.checkpoints.close()
         self._session.state.close()
-        recovery.save_steering(self._session)
+        self._session.save_steering()
         self._session.journal.close()
 
     async def aclose(self) -> None:

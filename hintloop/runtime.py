@@ -103,6 +103,12 @@ async def result_of(future: Future[T]) -> T:
     return future.result() if future.done() else await asyncio.wrap_future(future)
 
 
+async def result_within(future: Future[T], seconds: float) -> T | None:
+    """None if it takes longer. Its work goes on."""
+    await asyncio.wait([asyncio.wrap_future(future)], timeout=seconds)
+    return future.result() if future.done() else None
+
+
 async def in_thread(function: Callable[..., T], *args: Any) -> T:
     """Awaits a blocking function. Cancelling leaves it behind."""
     return await asyncio.wrap_future(start_thread(function, *args))

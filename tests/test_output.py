@@ -7,7 +7,7 @@ import pytest
 from support import results, sent
 
 from hintloop import ConfigError
-from hintloop.loop.output import OutputForm
+from hintloop.loop.structured_output import OutputForm
 from hintloop.testing import Call
 from hintloop.tools.optional import AskUser
 

@@ -1,8 +1,6 @@
-"""Builds a session from the arguments of `CodingAgent`, which documents and types them."""
+"""Builds a session from the arguments of `CodingAgent`."""
 
-import math
 from pathlib import Path
-from types import SimpleNamespace
 
 from hintloop.checkpoints import Checkpoints
 from hintloop.config.paths import home
@@ -15,6 +13,7 @@ from hintloop.errors import ConfigError
 from hintloop.knowledge.library import Knowledge
 from hintloop.loop import recovery
 from hintloop.loop.hook_runner import HookRunner
+from hintloop.loop.options import Options
 from hintloop.loop.session import Session
 from hintloop.mcp import servers
 from hintloop.permissions.approvals import Approvals
@@ -27,7 +26,7 @@ from hintloop.tool_registry import ToolRegistry
 DEFAULT_MAX_ITERATIONS = 50
 
 
-def assemble(given: SimpleNamespace) -> tuple[Session, int]:
+def assemble(given: Options) -> tuple[Session, int]:
     """The session, and how many iterations a run gets unless it says otherwise."""
     journal, state = _journal(given), None
     try:
@@ -47,23 +46,17 @@ def assemble(given: SimpleNamespace) -> tuple[Session, int]:
     return session, variables.number("MAX_ITERATIONS") or DEFAULT_MAX_ITERATIONS
 
 
-def _journal(given: SimpleNamespace) -> Journal:
+def _journal(given: Options) -> Journal:
     store = FileStore() if given.store is None else given.store
-    if wanted := given.conversation_id:
-        if given.resume:
-            raise ConfigError("Give resume or conversation_id, not both.")
-        if any(header["id"] == wanted for header, _ in store.list()):
-            raise ConfigError(f"Conversation {wanted} exists already. Resume it, or use a new id.")
-    if not given.resume:
-        return Journal(store if given.save else None, wanted)
-    if given.messages is not None:
-        raise ConfigError("Give resume or messages, not both.")
-    return Journal.resume(store, given.resume, save=given.save)
+    if given.resume:
+        return Journal.resume(store, given.resume, save=given.save)
+    wanted = given.conversation_id
+    if wanted and any(header["id"] == wanted for header, _ in store.list()):
+        raise ConfigError(f"Conversation {wanted} exists already. Resume it, or use a new id.")
+    return Journal(store if given.save else None, wanted)
 
 
-def _state(
-    given: SimpleNamespace, former_root: str | None, former_address: str | None
-) -> SystemState:
+def _state(given: Options, former_root: str | None, former_address: str | None) -> SystemState:
     """A conversation goes on where it worked, and never moves to the host unasked."""
     address = given.workspace
     if address is None:
@@ -77,9 +70,7 @@ def _state(
     return SystemState(directory, env=given.env, hints=given.hints, workspace=address)
 
 
-def _session(
-    given: SimpleNamespace, journal: Journal, state: SystemState
-) -> tuple[Session, Variables]:
+def _session(given: Options, journal: Journal, state: SystemState) -> tuple[Session, Variables]:
     setup = configure(
         state,
         permission_mode=given.permission_mode,
@@ -101,7 +92,7 @@ def _session(
     state.sends_hints = given.system_hint
     state.hints.commands = [check] if check else []
     state.knowledge = Knowledge(state.project, personal=given.load_settings)
-    state.budget.max_cost = _amount(given.max_cost)
+    state.budget.max_cost = given.max_cost
     state.searxng_url = variables.get("SEARXNG_URL")
     session = Session(
         _models(given, variables, state),
@@ -127,7 +118,7 @@ def _session(
     return session, variables
 
 
-def _models(given: SimpleNamespace, variables: Variables, state: SystemState) -> Models:
+def _models(given: Options, variables: Variables, state: SystemState) -> Models:
     return Models(
         variables,
         state.secrets,
@@ -143,7 +134,7 @@ def _models(given: SimpleNamespace, variables: Variables, state: SystemState) ->
     )
 
 
-def _registry(given: SimpleNamespace, root: Path | None, trusted: bool) -> ToolRegistry:
+def _registry(given: Options, root: Path | None, trusted: bool) -> ToolRegistry:
     registry = ToolRegistry(given.builtin_tools, user_tools=given.load_settings)
     if root and trusted and given.load_settings and root / ".hintloop" != home():
         registry.add_folder(root / ".hintloop")
@@ -156,9 +147,3 @@ def _check_command(command: object) -> str | None:
     if command is None or isinstance(command, str):
         return command
     raise ConfigError(f"check must be one shell command, not {command!r}.")
-
-
-def _amount(max_cost: object) -> float | None:
-    if max_cost is None or (isinstance(max_cost, int | float) and 0 <= max_cost < math.inf):
-        return max_cost
-    raise ConfigError(f"max_cost must be a number of US dollars, not {max_cost!r}.")

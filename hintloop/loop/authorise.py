@@ -1,12 +1,13 @@
 """The first two steps of every call: is it valid, and may it run?"""
 
-import asyncio
 import json
 import logging
 import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from hintloop.errors import ToolError
+from hintloop.errors import ConversationError, ToolError
 from hintloop.events import ApprovalRequest
 from hintloop.knowledge import shelf
 from hintloop.loop.context import RunContext
@@ -14,87 +15,125 @@ from hintloop.loop.session import Session
 from hintloop.messages import CallBlock, Json
 from hintloop.permissions.actions import Action
 from hintloop.permissions.approvals import Answer, Asking
-from hintloop.runtime import in_thread
+from hintloop.runtime import in_thread, result_of
 from hintloop.text import shorten, to_json
-from hintloop.tools.base import BaseTool
+from hintloop.tools.base import BaseTool, as_result
+from hintloop.tools.result import ToolResult
 
 logger = logging.getLogger(__name__)
 
 _NO_EFFECT = Action("internal")
+_DENIED_PLAN = (
+    "The user denied this plan, so plan mode holds.",
+    "Ask what they would like changed.",
+)
+_DENIED_CALL = (
+    "The user denied this call.",
+    "Do not try it another way. Go on without it, or say what you need.",
+)
 
 
 @dataclass
-class Job:
+class ToolUse:
+    """A valid call, with the tool that will run it."""
+
     call: CallBlock
     tool: BaseTool
     params: Json
     read_only: bool
     notes: list[str] = field(default_factory=list)  # from hooks, for the model
-    effect: Action = _NO_EFFECT  # what checkpoints must watch; known once it is judged
+    # These two are known once it is judged.
+    action: Action = _NO_EFFECT
+    effect: Action = _NO_EFFECT  # what checkpoints must watch
 
 
-def validate(session: Session, call: CallBlock, params: Json) -> Job:
-    """Blocks, and may run an embedder's code."""
+class Refused(Exception):
+    """The call will not run, and gets this result. Each step below may raise it."""
+
+    def __init__(self, result: ToolResult) -> None:
+        self.result = result
+
+
+@contextmanager
+def _refusing(session: Session) -> Iterator[None]:
+    try:
+        yield
+    except ConversationError:  # the run's failure, not the call's
+        raise
+    except Exception as error:
+        raise Refused(as_result(error, session.state)) from None
+
+
+async def prepare(session: Session, context: RunContext, call: CallBlock) -> ToolUse:
+    """The valid call, as the hooks leave it. Input that they changed is validated again."""
+    with _refusing(session):
+        use = await in_thread(_validate, session, call, call["input"])
+        params, notes = await session.hooks.before_tool(context, call["name"], use.params)
+        if params != use.params:
+            use = await in_thread(_validate, session, call, params)
+            shown = session.state.secrets.hide(json.dumps(params, ensure_ascii=False))
+            notes = [f"A hook of the user's changed the input to {shorten(shown, 1_000)}", *notes]
+    use.notes = notes
+    return use
+
+
+def _validate(session: Session, call: CallBlock, params: Json) -> ToolUse:
     if fault := call.get("fault"):
         raise ToolError(fault)
     tool, params = session.registry.get_tool(call["name"], session.state), to_json(params)
     tool.validate(params)
-    return Job(call, tool, params, tool.is_read_only(params))
+    return ToolUse(call, tool, params, tool.is_read_only(params))
 
 
-async def hooked(session: Session, context: RunContext, job: Job) -> Job:
-    """The job as the hooks leave it. Input that they changed is validated again."""
-    params, notes = await session.hooks.before_tool(context, job.call["name"], job.params)
-    if params != job.params:
-        job = await in_thread(validate, session, job.call, params)
-        shown = shorten(session.state.secrets.hide(json.dumps(params, ensure_ascii=False)), 1_000)
-        notes = [f"A hook of the user's changed the input to {shown}", *notes]
-    job.notes = notes
-    return job
+async def judge(session: Session, use: ToolUse) -> ApprovalRequest | None:
+    """The question to ask first, if any."""
+    with _refusing(session):
+        return await in_thread(_judge, session, use)
 
 
-def judge(session: Session, job: Job) -> ApprovalRequest | None:
-    """The question to ask first, if any. Blocks, and raises `ToolError` for a refusal."""
-    name, action = job.call["name"], job.tool.action(job.params)
-    policy, inner = session.state.policy, job.tool.acts_as(job.params)
+def _judge(session: Session, use: ToolUse) -> ApprovalRequest | None:
+    name, action = use.call["name"], use.tool.action(use.params)
+    use.action = action
+    policy, inner = session.state.policy, use.tool.acts_as(use.params)
     judged = inner if inner and policy.rule_for(name, action) != "deny" else name
-    verdict = policy.judge(judged, action, job.read_only, session.state)
+    verdict = policy.judge(judged, action, use.read_only, session.state)
     if verdict.decision == "deny":
         raise ToolError(f"Not allowed. {verdict.reason}")
     if action.kind in ("read", "edit") and action.target.startswith(shelf.PREFIX):
-        job.tool.place = session.state.knowledge.shelf(session.state)
+        use.tool.place = session.state.knowledge.shelf(session.state)
     else:
-        job.tool.place = session.state.workspace.unconfined() if verdict.unconfined else None
-        job.effect = _NO_EFFECT if job.read_only or verdict.read_only else action
+        use.tool.place = session.state.workspace.unconfined() if verdict.unconfined else None
+        use.effect = _NO_EFFECT if use.read_only or verdict.read_only else action
     if action.kind in ("read", "edit"):
         session.state.subfolders.touch(session.state.root, action.target)
     if verdict.decision == "allow":
         return None
     return ApprovalRequest(
         id=f"approval_{secrets.token_hex(8)}",
-        call_id=job.call["id"],
+        call_id=use.call["id"],
         tool=name,
-        input=job.params,
-        summary=verdict.summary or _summary(session, job, action),
-        diff=job.tool.preview(job.params),
+        input=use.params,
+        summary=verdict.summary or _summary(session, use),
+        diff=use.tool.preview(use.params),
         reason=verdict.reason,
         rules=[rule for rule in verdict.rules if session.state.secrets.hide(rule) == rule],
     )
 
 
-def _summary(session: Session, job: Job, action: Action) -> str:
+def _summary(session: Session, use: ToolUse) -> str:
+    action = use.action
     if action.kind in ("command", "plan"):
         return action.target
     target = session.state.display(action.target) if action.kind in ("read", "edit") else None
-    subject = target or action.target or json.dumps(job.params, ensure_ascii=False)
-    return f"{job.call['name']} {subject}"
+    subject = target or action.target or json.dumps(use.params, ensure_ascii=False)
+    return f"{use.call['name']} {subject}"
 
 
 async def approve(
-    session: Session, context: RunContext, job: Job, request: ApprovalRequest | None
+    session: Session, context: RunContext, use: ToolUse, request: ApprovalRequest | None
 ) -> None:
-    """Raises `ToolError` unless the user agrees. An answer given since the last run counts."""
-    approvals, key = session.approvals, (context.parent_call_id, job.call["id"])
+    """Refuses unless the user agrees. An answer given since the last run counts."""
+    approvals, key = session.approvals, (context.parent_call_id, use.call["id"])
     earlier = approvals.asking.get(key)
     shown = context.public(request) if request else None
     if shown and earlier and earlier.request.input != shown.input:
@@ -102,20 +141,16 @@ async def approve(
     asking = approvals.open(shown) if shown else earlier
     if asking is None:
         return
-    if not asking.answer.done():
-        await _ask(session, context, asking)
-    answer = await asyncio.wrap_future(asking.answer)
-    del approvals.asking[key]
-    if answer.allow and answer.always:
-        await in_thread(session.state.policy.remember, asking.request.rules)
-    if not answer.allow and job.call["name"] == "ExitPlanMode":
-        advice = answer.reason or "Ask what they would like changed."
-        raise ToolError(f"The user denied this plan, so plan mode holds. {advice}")
-    if not answer.allow:
-        advice = (
-            answer.reason or "Do not try it another way. Go on without it, or say what you need."
-        )
-        raise ToolError(f"The user denied this call. {advice}")
+    with _refusing(session):
+        if not asking.answer.done():
+            await _ask(session, context, asking)
+        answer = await result_of(asking.answer)
+        del approvals.asking[key]
+        if not answer.allow:
+            denied, advice = _DENIED_PLAN if use.action.kind == "plan" else _DENIED_CALL
+            raise ToolError(f"{denied} {answer.reason or advice}")
+        if answer.always:
+            await in_thread(session.state.policy.remember, asking.request.rules)
 
 
 async def _ask(session: Session, context: RunContext, asking: Asking) -> None:

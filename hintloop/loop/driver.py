@@ -12,16 +12,16 @@ from hintloop.errors import HintloopError
 from hintloop.events import Cancelled, Done, Ending, Error, Event, MaxIterationsReached, Notice
 from hintloop.loop.channel import Channel, Wanted
 from hintloop.loop.context import RunContext
-from hintloop.loop.executor import soon
+from hintloop.loop.executor import SCAN_GRACE
 from hintloop.loop.result import RunResult, Status
 from hintloop.loop.session import Session
 from hintloop.loop.turns import TurnLoop
-from hintloop.runtime import Caller, current_token, in_thread, result_of, shared
+from hintloop.runtime import Caller, current_token, in_thread, result_of, result_within, shared
 from hintloop.telemetry.recorder import Recorder, chosen
 
 logger = logging.getLogger(__name__)
 
-Task = Callable[[TurnLoop], Awaitable[Ending]]
+Work = Callable[[TurnLoop], Awaitable[Ending]]
 
 _STATUS: dict[type[Event], Status] = {
     Done: "completed",
@@ -40,16 +40,16 @@ def _recorder(session: Session) -> Recorder | None:
 
 class Driver:
     def __init__(
-        self, session: Session, task: Task, max_iterations: int, caller: Caller, wanted: Wanted
+        self, session: Session, work: Work, max_iterations: int, caller: Caller, wanted: Wanted
     ) -> None:
         self._loop, self._pid = shared.loop, os.getpid()
         self.channel = Channel(self._loop, wanted)
         self.finished: Future[RunResult] = Future()
         self.finished.set_running_or_notify_cancel()
-        self._session, self._task = session, task
+        self._session, self._work = session, work
         self._context = RunContext(session, self.channel, caller, _recorder(session))
         self._turns = TurnLoop(session, self._context, max_iterations)
-        self._work: asyncio.Task[Ending] | None = None
+        self._task: asyncio.Task[Ending] | None = None
         self._keep_approval = True
 
     @property
@@ -74,20 +74,20 @@ class Driver:
             self._loop.call_soon_threadsafe(self._cancel)
 
     def _cancel(self) -> None:
-        work, self._work = self._work, None  # only once, or it would cut the clean-up short
-        if work:
-            work.cancel()
+        task, self._task = self._task, None  # only once, or it would cut the clean-up short
+        if task:
+            task.cancel()
 
     async def _drive(self, previous: Future[RunResult] | None) -> None:
         if previous:
             await asyncio.wrap_future(previous)
         self._session.state.files_changed.clear()
-        work = self._work = asyncio.create_task(self._run())
+        task = self._task = asyncio.create_task(self._run())
         if self.channel.stopped:
             self._cancel()
-        await asyncio.wait([work])
-        self._work = None
-        ending = Cancelled() if work.cancelled() else work.result()
+        await asyncio.wait([task])
+        self._task = None
+        ending = Cancelled() if task.cancelled() else task.result()
         try:
             await self._settle(isinstance(ending, Cancelled))
         except Exception as error:
@@ -108,7 +108,7 @@ class Driver:
             if session.mcp:
                 now, announce = session.conversation, self._context.announce_notices
                 await session.mcp.offer(session.registry, now, session.context_window, announce)
-            ending = await self._task(self._turns)
+            ending = await self._work(self._turns)
         except Exception as error:
             ending = self._failure(error)
         if self._turns.has_begun and not isinstance(ending, Done):  # which the finisher reported
@@ -138,24 +138,23 @@ class Driver:
         if not self._turns.has_begun:
             return []
         state, files = self._session.state, self._session.checkpoints.files_changed()
-        found = await (soon(files) if isinstance(ending, Cancelled) else result_of(files))
+        hurried = isinstance(ending, Cancelled)
+        found = await (result_within(files, SCAN_GRACE) if hurried else result_of(files))
         if found is not None:
             return found
         so_far = (Path(os.path.relpath(path, state.root)) for path in list(state.files_changed))
         return sorted(path.as_posix() for path in so_far)
 
     def _result(self, ending: Ending, files_changed: list[str]) -> RunResult:
-        state = self._session.state
+        state, turns = self._session.state, self._turns
         return RunResult(
-            _STATUS[type(ending)],
-            ending.text
-            if isinstance(ending, Done)
-            else state.secrets.hide(self._turns.requester.last_text),
-            self._turns.iterations,
-            self._context.bill.usage,
-            files_changed,
-            state.hints.verified,
-            self._turns.finisher.output if isinstance(ending, Done) else None,
+            status=_STATUS[type(ending)],
+            text=ending.get("text", state.secrets.hide(turns.requester.last_text)),
+            iterations=turns.iterations,
+            usage=self._context.bill.usage,
+            files_changed=[state.secrets.hide(path) for path in files_changed],
+            verified=state.hints.verified,
+            output=turns.finisher.output if isinstance(ending, Done) else None,
             error=ending.get("error"),
             error_kind=ending.get("kind"),
         )

@@ -7,8 +7,8 @@ from typing import Any
 from hintloop.errors import BadOutput
 from hintloop.events import Notice
 from hintloop.loop.context import RunContext
-from hintloop.loop.output import OutputForm
 from hintloop.loop.session import Session
+from hintloop.loop.structured_output import OutputForm
 from hintloop.permissions.actions import Action
 from hintloop.runtime import in_cancellable_thread, in_thread
 from hintloop.text import defuse_tags, one_line, shorten

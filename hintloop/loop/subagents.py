@@ -6,8 +6,8 @@ from dataclasses import replace
 from hintloop.conversation.journal import Journal
 from hintloop.errors import ToolError
 from hintloop.events import Done, MaxIterationsReached
+from hintloop.loop.call_host import Assignment
 from hintloop.loop.context import RunContext
-from hintloop.loop.host import Assignment
 from hintloop.loop.session import Session
 
 

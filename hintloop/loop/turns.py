@@ -17,14 +17,14 @@ from hintloop.events import (
     Notice,
     UserMessage,
 )
-from hintloop.loop import compaction, recovery, subagents
+from hintloop.loop import compaction, subagents
+from hintloop.loop.call_host import Assignment
 from hintloop.loop.context import RunContext
 from hintloop.loop.executor import Executor
 from hintloop.loop.finishing import Finisher
-from hintloop.loop.host import Assignment
-from hintloop.loop.output import OutputForm
 from hintloop.loop.requests import Requester
 from hintloop.loop.session import Session
+from hintloop.loop.structured_output import OutputForm
 from hintloop.messages import Block, calls_of, text_block, text_of, unanswered_calls
 from hintloop.runtime import in_thread
 
@@ -158,7 +158,7 @@ class TurnLoop:
         # A compaction, or a prompt that was refused, is no answer to an approval.
         keep = keep_approval if cancelled else not self.has_begun
         events = [] if keep and self._approval_waits() else self.executor.settle(why)
-        return [*events, *map(UserMessage, recovery.save_steering(session))]
+        return [*events, *map(UserMessage, session.save_steering())]
 
     def _approval_waits(self) -> bool:
         """The log holds a request until its call has a result, so also while the call runs."""

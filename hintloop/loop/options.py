@@ -1,0 +1,76 @@
+"""The arguments of `CodingAgent` as one value, from which an agent or a fork of it is built."""
+
+import math
+import os
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from hintloop.conversation.store import Store
+from hintloop.errors import ConfigError
+from hintloop.hints.engine import HintSource
+from hintloop.hooks import Hook, Moment
+from hintloop.mcp.config import Sources
+from hintloop.messages import Json
+from hintloop.permissions.approvals import Approver
+from hintloop.providers.protocol import Provider
+from hintloop.telemetry import Telemetry
+from hintloop.tool_registry import ToolSource
+from hintloop.tools.base import BaseTool
+
+
+@dataclass(frozen=True, repr=False)  # a repr would show the key
+class Options:
+    # The model
+    api_key: str | None
+    model: str | None
+    base_url: str | None
+    provider: str | Provider | None
+    client: Any
+    effort: str | None
+    small_model: str | Provider | None
+    fallback_models: Iterable[str | Provider]
+    context_window: int | None
+    max_cost: float | None
+    # The project
+    working_directory: str | os.PathLike[str] | None
+    system_prompt: str | None
+    check: str | None
+    env: Mapping[str, str] | None
+    load_settings: bool
+    # Extensions
+    tools: Iterable[ToolSource | tuple[type[BaseTool], Json]]
+    builtin_tools: Collection[str] | None
+    hints: Iterable[HintSource]
+    system_hint: bool
+    hooks: Mapping[Moment, Hook | Sequence[Hook]] | None
+    telemetry: Telemetry | bool | None
+    mcp_servers: Sources | None
+    # Permissions
+    permission_mode: str | None
+    allow: Iterable[str]
+    deny: Iterable[str]
+    sandbox: str | None
+    workspace: str | None
+    extra_directories: Iterable[str | os.PathLike[str]]
+    secrets: Mapping[str, str] | None
+    approver: Approver | None
+    wait_for_approval: bool
+    trust_project: bool
+    # The conversation
+    resume: str | None
+    conversation_id: str | None
+    save: bool
+    store: Store | None
+    messages: Sequence[Json] | None
+
+    def __post_init__(self) -> None:
+        if self.resume and self.conversation_id:
+            raise ConfigError("Give resume or conversation_id, not both.")
+        if self.resume and self.messages is not None:
+            raise ConfigError("Give resume or messages, not both.")
+        if not isinstance(self.system_prompt, str | None):
+            raise ConfigError(f"system_prompt must be text, not {self.system_prompt!r}.")
+        cost = self.max_cost
+        if cost is not None and not (isinstance(cost, int | float) and 0 <= cost < math.inf):
+            raise ConfigError(f"max_cost must be a number of US dollars, not {cost!r}.")
