@@ -28,26 +28,30 @@ def look(
 ) -> dict[str, Any]:
     return {
         "stale": files.changed(call, versions)["paths"],
-        "branch": _branch(directory),
+        "branch": branch(directory),
         "system": paths.describe(call) if system else None,
         "linter": _linter(edited, root, search_path),
     }
 
 
-def _branch(directory: str) -> str:
+def branch(directory: str) -> str:
+    """Empty outside a repository."""
     for folder in _upwards(directory):
         git = os.path.join(folder, ".git")
-        if not os.path.exists(git):
-            continue
+        if head := _text(os.path.join(git, "HEAD")):
+            return _branch_in(head.strip())
         if (link := _text(git)).startswith("gitdir:"):  # a worktree or a submodule
             git = os.path.join(folder, link[len("gitdir:") :].strip())
-        head = _text(os.path.join(git, "HEAD")).strip()
-        if head.startswith(_BRANCHES):
-            # A repository that keeps its references in tables has this placeholder.
-            return "" if head.endswith("/.invalid") else head[len(_BRANCHES) :]
-        is_commit = len(head) in (40, 64) and not head.strip("0123456789abcdef")
-        return f"detached at {head[:8]}" if is_commit else ""
+            return _branch_in(_text(os.path.join(git, "HEAD")).strip())
     return ""
+
+
+def _branch_in(head: str) -> str:
+    if head.startswith(_BRANCHES):
+        # A repository that keeps its references in tables has this placeholder.
+        return "" if head.endswith("/.invalid") else head[len(_BRANCHES) :]
+    is_commit = len(head) in (40, 64) and not head.strip("0123456789abcdef")
+    return f"detached at {head[:8]}" if is_commit else ""
 
 
 def _linter(edited: list[str], root: str, search_path: str | None) -> dict[str, Any] | None:
@@ -68,7 +72,7 @@ def _linter(edited: list[str], root: str, search_path: str | None) -> dict[str, 
 def _sets_up_ruff(folder: str) -> bool:
     if any(os.path.isfile(os.path.join(folder, name)) for name in ("ruff.toml", ".ruff.toml")):
         return True
-    lines = _text(os.path.join(folder, "pyproject.toml")).splitlines()
+    lines = _text(os.path.join(folder, "pyproject.toml"), 256 * 1024).splitlines()
     return any(line.replace(" ", "").lstrip("\t[").startswith(_RUFF_TABLES) for line in lines)
 
 
@@ -78,12 +82,12 @@ def _upwards(folder: str) -> Iterator[str]:
         yield (folder := parent)
 
 
-def _text(path: str) -> str:
+def _text(path: str, limit: int = 4096) -> str:
     """The start of a regular file, or nothing."""
     try:
         if os.path.isfile(path):
-            with open(path, "rb") as file:
-                return file.read(256 * 1024).decode("utf-8-sig", "replace")
-    except OSError:
+            with open(path, "rb", buffering=0) as file:
+                return file.read(limit).decode("utf-8", "replace").removeprefix("\ufeff")
+    except (OSError, ValueError):  # the second is for a NUL in a link's path
         pass
     return ""
