@@ -14,6 +14,7 @@ from hintloop.errors import ConversationError
 from hintloop.messages import Json
 
 _ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,99}")
+_encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
 
 
 class Log(Protocol):
@@ -114,18 +115,19 @@ class _FileLog:
                 ) from None
 
     def append(self, records: Sequence[Json]) -> None:
-        lines = (json.dumps(r, ensure_ascii=False, separators=(",", ":")) + "\n" for r in records)
         # The escape that this gives a file name's stray byte is also JSON's own.
-        rest = memoryview("".join(lines).encode("utf-8", "backslashreplace"))
-        with _explained("save", self._path):
+        data = "".join([_encode(r) + "\n" for r in records]).encode("utf-8", "backslashreplace")
+        written = 0
+        try:
             file = self._file = self._file or self._open()
-            end = file.seek(0, os.SEEK_END)
             try:
-                while rest:
-                    rest = rest[file.write(rest) :]
+                while written < len(data):
+                    written += file.write(data[written:])
             except OSError:
-                file.truncate(end)
+                file.truncate(file.seek(0, os.SEEK_END) - written)
                 raise
+        except OSError as error:
+            raise _failure("save", self._path, error) from None
 
     def _open(self) -> IO[bytes]:
         self._path.touch(0o600)
@@ -167,4 +169,8 @@ def _explained(verb: str, path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise ConversationError(f"Cannot {verb} {path}: {error.strerror or error}.") from None
+        raise _failure(verb, path, error) from None
+
+
+def _failure(verb: str, path: Path, error: OSError) -> ConversationError:
+    return ConversationError(f"Cannot {verb} {path}: {error.strerror or error}.")

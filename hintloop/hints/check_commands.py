@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
-from hintloop.hints.check_programs import MENTION, is_test_script, runs_check
+from hintloop.hints.check_programs import is_test_script, may_hold_check, runs_check
 from hintloop.permissions.shell_syntax import (
     Command,
     Compound,
@@ -43,7 +43,7 @@ def read_check(command: str, configured: Collection[str] = ()) -> CheckCommand |
     """None if the command runs no check of the project as it stands."""
     if command.strip() in map(str.strip, configured):
         return CheckCommand(conclusive=True)
-    if len(command) > _LONGEST or not (configured or MENTION.search(command)):
+    if len(command) > _LONGEST or not (configured or may_hold_check(command)):
         return None
     script = parse(command) or ()
     stages = list(walk(script))

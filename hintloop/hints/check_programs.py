@@ -77,16 +77,17 @@ _ONLY_SHOWS = {
     "-E": _COMPILERS,
 }
 
-# Finds every command that may hold a check, so that the others are never parsed.
-MENTION = re.compile(
-    "test|"
-    + "|".join(
-        rf"\b{re.escape(name)}(?!\w)"
-        for name in sorted(
-            {*_ALWAYS, *_COMPILERS, *_SUBCOMMANDS, *_OPTIONS, *_PACKAGE_MANAGERS, *_TASK_RUNNERS}
-        )
-    )
-)
+_WORD = re.compile(r"[\w+]+")
+_FIRST_WORDS = {
+    _WORD.findall(name)[0]
+    for names in (_ALWAYS, _COMPILERS, _SUBCOMMANDS, _OPTIONS, _PACKAGE_MANAGERS, _TASK_RUNNERS)
+    for name in names
+}
+
+
+def may_hold_check(command: str) -> bool:
+    """A quick look, so that most commands are never parsed."""
+    return "test" in command or not _FIRST_WORDS.isdisjoint(_WORD.findall(command))
 
 
 def runs_check(argv: Sequence[str]) -> bool:

@@ -7,7 +7,6 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field
 from functools import partial
-from pathlib import PurePath
 from typing import TYPE_CHECKING, TypeVar
 
 from hintloop.errors import WorkspaceError
@@ -22,6 +21,7 @@ from hintloop.hints.survey import Survey, Surveyor
 from hintloop.messages import Json
 from hintloop.runtime import Caller, CancelToken, current_token, in_thread
 from hintloop.text import defuse_tags
+from hintloop.workspace.patterns import within
 
 if TYPE_CHECKING:
     from hintloop.system_state import SystemState
@@ -140,10 +140,13 @@ class HintEngine:
         self, state: "SystemState", command: str, result: Json, changed: bool
     ) -> bool:
         """Whether it ran a check."""
-        for name, *spellings in _ASSIGNMENT.findall(command[:2000]):
-            if state.shell.variables.get(name) == (value := "".join(spellings)):
-                self._typed[name] = value
-        if state.root not in command and not _inside(state.root, [state.current_directory]):
+        if variables := state.shell.variables:
+            assigned = [
+                (name, "".join(rest)) for name, *rest in _ASSIGNMENT.findall(command[:2000])
+            ]
+            typed = [*self._typed.items(), *assigned]
+            self._typed = {name: value for name, value in typed if variables.get(name) == value}
+        if state.root not in command and not within(state.current_directory, [state.root]):
             return False
         check = self._ledger.note_command(command, result, changed=changed)
         hidden = check and not check.conclusive and "exit_code" in result
@@ -166,7 +169,8 @@ class HintEngine:
         if survey and survey.linter:
             lint = partial(self._linter.run, state, survey.linter)
             findings = await _within(_LINT_SECONDS, lint, "the linter", state)
-        extra = await asyncio.gather(*[source.ask(state, caller) for source in self._sources])
+        asked = [source.ask(state, caller) for source in self._sources]
+        extra = await asyncio.gather(*asked) if asked else []
         return self._compose(state, survey, findings or [], extra, live=True)
 
     def draft(self, state: "SystemState") -> Hint:
@@ -237,7 +241,7 @@ class HintEngine:
 
 
 def _inside(root: str, paths: Iterable[str]) -> list[str]:
-    return [path for path in dict.fromkeys(paths) if PurePath(path).is_relative_to(root)]
+    return [path for path in dict.fromkeys(paths) if within(path, [root])]
 
 
 async def _within(

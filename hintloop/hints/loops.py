@@ -45,24 +45,19 @@ class LoopDetector:
     _hopeless: str | None = None
 
     def add(self, step: Step) -> None:
-        if step.waiting or step.outcome not in self._outcomes:
+        is_news = step.waiting or step.outcome not in self._outcomes
+        self._steps.append(step)
+        self._outcomes.append(step.outcome)
+        if is_news:
             self._repeated.clear()
             self._news_this_turn, self._come_round = True, False
             self._idle_turns = self._ignored = 0
-        else:
-            self._come_round = step.outcome in self._repeated
-            self._repeated[step.outcome] = step.label
-        self._steps.append(step)
-        self._outcomes.append(step.outcome)
-        if not step.waiting:
-            rules = (
-                self._same_failure,
-                self._back_and_forth,
-                self._cycle,
-                self._repeat,
-                self._idle,
-            )
-            self.warning = next(filter(None, (rule(step) for rule in rules)), self.warning)
+            self.warning = self._back_and_forth(step) or self.warning
+            return
+        self._come_round = step.outcome in self._repeated
+        self._repeated[step.outcome] = step.label
+        rules = (self._same_failure, self._back_and_forth, self._cycle, self._repeat, self._idle)
+        self.warning = next(filter(None, (rule(step) for rule in rules)), self.warning)
 
     def end_turn(self) -> None:
         if self._repeated and not self._news_this_turn:
@@ -136,7 +131,7 @@ class LoopDetector:
 
     def _back_and_forth(self, step: Step) -> str | None:
         # Undoing an edit and making it again is how one shows that a test needs it. Twice is not.
-        edits = [e.call for e in self._steps if step.file and e.file == step.file][-4:]
+        edits = [e.call for e in self._steps if e.file == step.file][-4:] if step.file else []
         if len(edits) == 4 and edits[:2] == edits[2:] and edits[0] != edits[1]:
             return f"{step.label} keeps going back and forth between two versions."
         return None

@@ -79,6 +79,8 @@ def todos(state: "SystemState", page: Page) -> None:
 
 def variables(state: "SystemState", page: Page) -> None:
     values = dict(state.shell.variables)
+    if not (values or state.shell.removed or page.told.get("variables") or page.told.get("unset")):
+        return
     changed, gone = page.changes("variables", values)
     removed = (name.removeprefix("env ") for name in state.shell.removed if name.startswith("env "))
     unset, _ = page.changes("unset", dict.fromkeys(removed))

@@ -17,6 +17,8 @@ class Subfolders:
 
     def touch(self, root: str, path: str) -> None:
         """`path` may be a file or a folder: looking inside a file finds nothing."""
+        if path == root or path in self._seen:
+            return
         pure = PurePath(path)
         if pure.is_relative_to(root) and ".." not in pure.parts:
             below = len(pure.relative_to(root).parts)
