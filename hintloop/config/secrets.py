@@ -47,7 +47,8 @@ class Secrets:
     def hide(self, text: str) -> str:
         """The text as it may be sent and stored: well formed, with every value masked."""
         text = well_formed(text)
-        if not self._pattern:
+        # Looking for each value is faster than the pattern, and most text has none.
+        if not (self._pattern and any(map(text.__contains__, self._masks))):
             return text
         return self._pattern.sub(lambda match: self._masks.get(match[0], match[0]), text)
 

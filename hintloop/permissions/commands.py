@@ -118,6 +118,8 @@ class CommandJudge:
         return real if len(known) == len(paths) else [*real, None]
 
     def _denying_rule(self) -> str | None:
+        if not (self._deny.commands or any(self._deny.paths.values())):
+            return None
         found = [self._deny.for_whole_command(self._command)]
         for part in self._parts:
             if part.argv:

@@ -76,11 +76,12 @@ class _Reader:
         return anywhere
 
     def _stage(self, stage: Command | Compound, here: Directories, depth: int) -> Directories:
-        for word in words_of(stage):
+        words = words_of(stage)
+        for word in words:
             for inner in word.scripts:
                 self.script(inner, here, depth)
         part = Part([], [], here, self._workspace.machine, indirect=depth > 0)
-        part.opaque = any(word.evaluates for word in words_of(stage))
+        part.opaque = any(word.evaluates for word in words)
         self.parts.append(part)
         for redirect in stage.redirects:
             if redirect.opens_file and not _DEVICES.fullmatch(redirect.target.value or ""):
@@ -107,8 +108,9 @@ class _Reader:
         here = part.directories
         part.assigned = [name for name, _ in command.assignments]
         values = [f"{name}={word.value or word.text}" for name, word in command.assignments]
-        part.written = [*values, *command.argv]
-        for word, text in zip(command.words, command.argv, strict=True):
+        argv = command.argv
+        part.written = [*values, *argv]
+        for word, text in zip(command.words, argv, strict=True):
             expanded = self._expand(word, here)
             part.argv += expanded or [text]
             part.known &= expanded is not None
@@ -116,7 +118,7 @@ class _Reader:
             return here
         part.nameless = command.words[0].value is None or command.words[0].pattern
         fed = [r.target for r in command.redirects if r.operator.startswith("<<")]
-        texts = wrappers.inner_commands(command.argv)
+        texts = wrappers.inner_commands(argv)
         if wrappers.is_shell(part.argv[0]):
             texts += [word.value or word.text for word in fed]
         for text in texts:

@@ -72,6 +72,7 @@ class Pipeline:
 Script = tuple[Pipeline, ...]
 _Token = Command | Compound | str
 
+MAX_CHARACTERS = 200_000
 _WORDS = {
     *("word", "number", "string", "raw_string", "ansi_c_string", "translated_string", "regex"),
     *("concatenation", "simple_expansion", "expansion", "arithmetic_expansion", "array"),
@@ -92,11 +93,27 @@ _SIMPLE = ("command", "declaration_command", "unset_command", "test_command")
 _REDIRECTS = ("file_redirect", "heredoc_redirect", "herestring_redirect")
 _OPERATORS = {"&&": "&&", "||": "||", "&": "&", ";": ";", "|": "|", "|&": "|", "!": "!"}
 _BRACES = re.compile(r"\{.*(,|\.\.).*\}", re.DOTALL)
+# A program and arguments in which no character means anything to the shell.
+_PLAIN = re.compile(r"[A-Za-z_./][\w./-]*+(?: ++[\w./%:,@+=-]++)*+", re.ASCII)
+_KEYWORDS = {
+    *("if", "then", "elif", "else", "fi", "case", "esac", "for", "select", "in", "while", "until"),
+    *("do", "done", "function", "time", "coproc"),
+    *("declare", "typeset", "export", "readonly", "local", "unset", "unsetenv"),
+}
 
 
 @lru_cache(maxsize=32)
 def parse(text: str) -> Script | None:
     """None unless the text is certainly understood as bash would understand it."""
+    if len(text) > MAX_CHARACTERS:
+        return None
+    # Many commands are only words, and the grammar takes ten times as long to say so.
+    if _PLAIN.fullmatch(text) and (words := text.split())[0] not in _KEYWORDS:
+        return (Pipeline((Command(tuple(Word(word, word) for word in words)),)),)
+    return parse_with_grammar(text)
+
+
+def parse_with_grammar(text: str) -> Script | None:
     try:
         return _script(read_tree(text).children)
     except (Unparsable, RecursionError):

@@ -13,7 +13,6 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from tree_sitter import Language, Node
 
-MAX_CHARACTERS = 200_000
 _MAX_REPAIRS = 50
 _ONE_LINE = (
     *("command", "declaration_command", "unset_command", "variable_assignments"),
@@ -48,7 +47,7 @@ def text_of(node: "Node") -> str:
 def read_tree(text: str) -> "Node":
     from tree_sitter import Parser
 
-    if len(text) > MAX_CHARACTERS or "\0" in text:
+    if "\0" in text:
         raise Unparsable
     source = text.encode("utf-8", "replace") + b"\n"
     for _ in range(_MAX_REPAIRS):

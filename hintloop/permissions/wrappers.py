@@ -4,7 +4,7 @@ import re
 import shlex
 from collections.abc import Sequence
 from itertools import dropwhile, takewhile
-from pathlib import PurePath
+from os.path import basename
 
 from hintloop.permissions.options import split
 from hintloop.permissions.read_only import GIT_VALUED
@@ -39,7 +39,7 @@ def without_timing(argv: Sequence[str]) -> Sequence[str]:
 
 def inner_commands(argv: Sequence[str]) -> list[str]:
     """The shell text that this command would run in turn."""
-    program, args = PurePath(argv[0]).name, argv[1:]
+    program, args = basename(argv[0]), argv[1:]
     if program == "eval":
         return [" ".join(args)]
     if program == "trap":
@@ -64,12 +64,12 @@ def inner_commands(argv: Sequence[str]) -> list[str]:
 
 
 def is_shell(program: str) -> bool:
-    return PurePath(program).name in _SHELLS
+    return basename(program) in _SHELLS
 
 
 def plain_form(argv: Sequence[str]) -> list[str]:
     """The command as a deny rule would name it: `/usr/bin/git -C x push` is `git push`."""
-    program = PurePath(argv[0]).name
+    program = basename(argv[0])
     if program == "git":
         return [program, *split(argv[1:], GIT_VALUED, stop=True).operands]
     return [program, *argv[1:]]

@@ -1,6 +1,8 @@
+import random
+
 import pytest
 
-from hintloop.permissions.shell_syntax import Command, parse, walk
+from hintloop.permissions.shell_syntax import Command, parse, parse_with_grammar, walk
 
 
 def programs(text):
@@ -108,3 +110,18 @@ def test_a_word_has_its_value_where_that_is_known(text, value, pattern):
 )
 def test_what_the_grammar_could_misread_is_not_parsed(text):
     assert parse(text) is None
+
+
+def test_plain_words_are_read_as_the_grammar_reads_them():
+    rng, compared = random.Random(1), 0
+    pieces = ["a", "B", "if", "export", "time", "0x1", *"_./%:,@+=-7   "]
+    for _ in range(3000):
+        text = "".join(rng.choices(pieces, k=rng.randint(1, 9)))
+        if slow := parse_with_grammar(text):
+            compared += 1
+            assert shape(parse(text)) == shape(slow), text
+    assert compared > 2000
+
+
+def shape(script):
+    return [(stage.argv, stage.assignments) for stage in walk(script)]
