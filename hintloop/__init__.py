@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from hintloop.errors import ConfigError as ConfigError
     from hintloop.errors import ConversationError as ConversationError
     from hintloop.errors import HintloopError as HintloopError
+    from hintloop.errors import MissingKey as MissingKey
     from hintloop.errors import ProviderError as ProviderError
     from hintloop.errors import ToolError as ToolError
     from hintloop.hooks import HookCall as HookCall
@@ -45,6 +46,7 @@ _MODULES = {
     "HintloopError": "errors",
     "HookCall": "hooks",
     "HookResult": "hooks",
+    "MissingKey": "errors",
     "Provider": "providers.protocol",
     "ProviderError": "errors",
     "RefactorResult": "refactoring",

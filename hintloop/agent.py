@@ -18,6 +18,7 @@ from hintloop.errors import AgentBusy, ConfigError, ConversationError, HintloopE
 from hintloop.events import ApprovalRequest, Compaction, Error, Event, Question, Usage
 from hintloop.hints.engine import HintSource
 from hintloop.hooks import Hook, Moment
+from hintloop.knowledge.definitions import Skill
 from hintloop.loop import undo
 from hintloop.loop.assembly import assemble
 from hintloop.loop.channel import Wanted
@@ -126,6 +127,13 @@ class CodingAgent:
         total = max(now.tokens, system + tools)
         parts = {"system": system, "tools": tools, "messages": total - system - tools}
         return {**parts, "total": total, "window": self._session.context_window}
+
+    def skills(self) -> dict[str, Skill]:
+        """By name: ours, the user's and the project's. Blocks the first time."""
+        return dict(self.system_state.knowledge.contents(self.system_state).skills)
+
+    async def askills(self) -> dict[str, Skill]:
+        return await in_thread(self.skills)
 
     def run(
         self,
@@ -259,21 +267,25 @@ class CodingAgent:
         return await in_thread(self.diff)
 
     def fork(self, **changes: Any) -> "CodingAgent":
-        """An independent agent with the same history and settings, but for `changes`."""
-        history = self.messages
+        """An independent agent with the same history and settings, but for `changes`.
+
+        With `resume` or `messages` among them, it has that history instead.
+        """
+        history = None if changes.keys() & {"resume", "messages"} else self.messages
         if history:
             history[0]["approvals"] = []  # or one call could run in both
             if "system_prompt" in changes:
                 history[0]["content"] = []  # so that it is written anew
-        now = {
+        now: Json = {
             "working_directory": self.system_state.host_root,
             "workspace": self.system_state.address or "local",
             "permission_mode": self.system_state.permission_mode,
             "tools": self._options["tools"] if "builtin_tools" in changes else (),
             "conversation_id": None,
+            "resume": None,
+            "messages": history,
         }
-        options: Json = self._options | now | changes | {"resume": None, "messages": history}
-        fork = CodingAgent(**options)
+        fork = CodingAgent(**self._options | now | changes)
         if "permission_mode" not in changes:  # an agreed plan must lead back to the same mode
             fork.system_state._working_mode = self.system_state._working_mode
         if not changes.keys() & {"tools", "builtin_tools"}:

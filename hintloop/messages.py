@@ -51,6 +51,7 @@ class Message(TypedDict):
     content: list[Block]
     call_id: NotRequired[str]  # of a tool message
     is_error: NotRequired[bool]
+    origin: NotRequired[Literal["objection", "summary", "filler"]]  # where hintloop wrote it
 
 
 def text_block(text: str) -> TextBlock:

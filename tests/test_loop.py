@@ -136,3 +136,26 @@ def test_max_cost_warns_of_each_model_with_no_price(make_agent, server):
     events = list(make_agent(max_cost=1, fallback_models=["no-such-model"]).run("Go"))
     warnings = [event.message for event in of_type(events, "notice") if "max_cost" in event.message]
     assert warnings == ["The price of no-such-model is unknown, so max_cost may not hold."]
+
+
+def test_a_fork_can_open_another_conversation_with_the_same_model(make_agent, server):
+    server.add("First.", "Second.")
+    with make_agent() as earlier:
+        earlier.run("One").wait()
+    agent = make_agent()
+    agent.set_model("claude-opus-5")
+    agent.run("Two").wait()
+    with agent.fork(resume=earlier.conversation_id) as other:
+        assert (other.conversation_id, other.model) == (earlier.conversation_id, "claude-opus-5")
+        assert other.messages[1:] == earlier.messages[1:]
+
+
+def test_what_the_loop_wrote_is_marked_in_the_history(make_agent, server):
+    server.add("Done.", "Done again.")
+    agent = make_agent(check="test -e flag || ! touch flag")
+    agent.run("Go").wait()
+    assert [m.get("origin") for m in agent.messages if m["role"] == "user"] == [None, "objection"]
+
+
+def test_skills_are_listed_by_name(agent):
+    assert "commit" in agent.skills()["commit"].path

@@ -46,7 +46,7 @@ class Finisher:
             return False
         self._returns[kind] += 1
         detail = shorten(self._session.state.secrets.hide(detail), _OUTPUT_CHARACTERS)
-        self._session.add_user_text(
+        self._session.add_objection(
             defuse_tags(f"From hintloop: you are not done. {problem} {detail}")
         )
         budget = self._session.state.budget

@@ -105,11 +105,18 @@ class Session:
         self.record_with_state("message", message=message, **fields)
 
     def add_user_text(self, text: str, attached: Sequence[Block] = (), **fields: Any) -> None:
-        if self.last_role == "hint":
-            # That turn was sent, so it cannot grow, and some servers refuse two from the user.
-            self.add(text_message("assistant", _NO_REPLY))
+        self._end_sent_turn()
         content = [text_block(self.state.secrets.hide(text)), *attached]
         self.add({"role": "user", "content": content}, **fields)
+
+    def add_objection(self, text: str) -> None:
+        self._end_sent_turn()
+        self.add({**text_message("user", self.state.secrets.hide(text)), "origin": "objection"})
+
+    def _end_sent_turn(self) -> None:
+        """A turn that was sent cannot grow, and some servers refuse two from the user."""
+        if self.last_role == "hint":
+            self.add({**text_message("assistant", _NO_REPLY), "origin": "filler"})
 
     def add_steering(self) -> list[str]:
         texts = []

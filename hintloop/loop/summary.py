@@ -9,7 +9,7 @@ from hintloop.events import Notice
 from hintloop.loop.context import RunContext
 from hintloop.loop.session import Session
 from hintloop.loop.side_requests import ask_small_model
-from hintloop.messages import Message, calls_of, text_block, text_of
+from hintloop.messages import Block, Message, calls_of, text_block, text_of
 from hintloop.text import defuse_tags, one_line, shorten
 
 _OPENING = "Earlier turns were removed to make room. These notes stand in for them:\n\n"
@@ -30,7 +30,8 @@ _MOST_FILES = 40
 
 def message(notes: str, carried: str) -> Message:
     texts = (_OPENING + defuse_tags(notes), carried)
-    return {"role": "user", "content": [text_block(text) for text in texts if text]}
+    content: list[Block] = [text_block(text) for text in texts if text]
+    return {"role": "user", "content": content, "origin": "summary"}
 
 
 def carried(session: Session, request: Sequence[str]) -> str:
@@ -89,9 +90,10 @@ def by_rule(older: Sequence[Message], allowance: int) -> str:
     said, steps = [], []
     for entry in older:
         text = text_of(entry["content"][:1] if entry["role"] == "user" else entry["content"])
-        if entry["role"] == "user":
-            earlier = text.startswith(_OPENING)
-            said.append(text.removeprefix(_OPENING) if earlier else f"User: {one_line(text, 500)}")
+        if entry.get("origin") == "summary":
+            said.append(text.removeprefix(_OPENING))
+        elif entry["role"] == "user":
+            said.append(f"User: {one_line(text, 500)}")
         elif entry["role"] == "assistant":
             steps += [f"You said: {one_line(text, 200)}"] if text else []
             for call in calls_of(entry["content"]):
@@ -99,4 +101,4 @@ def by_rule(older: Sequence[Message], allowance: int) -> str:
         elif entry.get("is_error"):
             steps.append(f"  {one_line(text, 120)}")
     half = max(allowance * BYTES_PER_TOKEN // 2, 100)
-    return f"{shorten(chr(10).join(said), half)}\n\nLast steps:\n{chr(10).join(steps)[-half:]}"
+    return shorten("\n".join(said), half) + "\n\nLast steps:\n" + "\n".join(steps)[-half:]
