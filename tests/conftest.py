@@ -4,7 +4,9 @@ import signal
 import sys
 from contextlib import ExitStack
 
+import coverage
 import pytest
+from worker_coverage import measure_children
 
 from hintloop import CodingAgent, SystemState, ToolRegistry
 from hintloop.testing import ScriptedServer
@@ -21,6 +23,8 @@ def pytest_configure():
     signal.signal(signal.SIGINT, signal.default_int_handler)
     if hasattr(signal, "SIGHUP"):
         signal.signal(signal.SIGHUP, signal.SIG_DFL)
+    if measurement := coverage.Coverage.current():
+        measure_children(os.path.abspath(measurement.get_option("run:data_file")))
 
 
 @pytest.fixture(autouse=True)

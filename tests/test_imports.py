@@ -6,7 +6,8 @@ from support import ROOT
 
 PACKAGE = ROOT / "hintloop"
 LAYERS = [
-    {"__init__", "__main__", "cli", "web", "acp", "evals", "testing", "refactoring"},
+    {"__init__", "__main__", "cli", "web", "acp", "evals", "testing", "refactoring"}
+    | {"presentation"},
     {"agent", "run"},
     {"loop"},
     {"tool_registry", "tools", "mcp"},
