@@ -44,7 +44,7 @@ def replay(run, state):
     for step in [None, *run["steps"]]:
         if step:
             state.record_call(*as_call(step, state.root))
-        hints.append(state.hints.draft(state))
+        hints.append(state.hints.preview(state))
         state.hints.commit(hints[-1])
         if hints[-1].stuck:
             break

@@ -2,24 +2,42 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, MutableMapping, Sequence
 from copy import copy
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
 from hintloop.config.projects import is_remote
 from hintloop.config.secrets import Secrets
 from hintloop.config.services import KEY_VARIABLES
 from hintloop.errors import ConfigError
 from hintloop.hints.engine import HintEngine, HintSource
-from hintloop.knowledge import shelf
-from hintloop.knowledge.library import Knowledge
+from hintloop.knowledge import reserved_paths
+from hintloop.knowledge.loader import Knowledge
 from hintloop.knowledge.subfolders import Subfolders
 from hintloop.messages import Json
 from hintloop.permissions.actions import Mode
 from hintloop.permissions.policy import Policy
 from hintloop.workspace import Workspace, launch
 from hintloop.workspace.shell import Shell
+
+MAX_FILES = 1000  # remembered as read, and as edited
+
+T = TypeVar("T")
+
+
+class LatestFiles(dict[str, T]):
+    """By real path, in the order in which they were last set. The oldest are forgotten."""
+
+    def __setitem__(self, path: str, value: T) -> None:
+        self.pop(path, None)
+        super().__setitem__(path, value)
+        if len(self) > MAX_FILES:
+            for oldest in list(self)[:-MAX_FILES]:  # a list, since reads run side by side
+                self.pop(oldest, None)
+
+    update = MutableMapping.update  # dict's own skips __setitem__
 
 
 @dataclass
@@ -79,8 +97,10 @@ class SystemState:
         self.subfolders = Subfolders()
         self.todos: list[Json] = []
         self.tool_calls: Counter[str] = Counter()
-        self.files_read: dict[str, str] = {}  # real path: the version last seen
-        self.files_edited: dict[str, bool] = {}  # an ordered set, over the whole conversation
+        self.files_read: dict[str, str] = LatestFiles()  # with the version last seen
+        self.files_edited: dict[str, bool] = (
+            LatestFiles()
+        )  # an ordered set, over the whole conversation
 
     @property
     def host_root(self) -> str | None:
@@ -111,9 +131,13 @@ class SystemState:
         """Goes back to the mode that held before."""
         self._permission_mode = self._working_mode
 
+    def copy_mode(self, other: "SystemState") -> None:
+        """Takes its permission mode, and the one that an agreed plan leads back to."""
+        self._permission_mode, self._working_mode = other._permission_mode, other._working_mode
+
     def resolve(self, path: str) -> str:
         """An absolute path. A relative one follows the shell's directory."""
-        if path.startswith(shelf.PREFIX):
+        if path.startswith(reserved_paths.PREFIX):
             return path
         # `..` stays in, since what it means after a link is for the workspace to say.
         return str(Path(self.current_directory, self.workspace.machine.expand_user(path)))
@@ -129,12 +153,12 @@ class SystemState:
     ) -> None:
         """Notes a finished call and the files that it changed. A failed result has `error`."""
         self.tool_calls[tool] += 1
-        self.files_edited |= dict.fromkeys(changed, True)
+        self.files_edited.update(dict.fromkeys(changed[-MAX_FILES:], True))
         self.hints.observe(self, tool, params, result, changed)
 
     def get_system_hint(self) -> str:
         """The `<system_hint>` that the next request would end with. Asking changes nothing."""
-        return self.hints.draft(self).text
+        return self.hints.preview(self).text
 
     def forget(self) -> None:
         """Earlier turns have left the history, so what they told must be told again."""
@@ -169,8 +193,8 @@ class SystemState:
         self.subfolders = Subfolders(saved.get("subfolders"))
         self.todos = list(saved.get("todos", []))
         self.tool_calls = Counter(saved.get("tool_calls", {}))
-        self.files_read = dict(saved.get("files_read", {}))
-        self.files_edited = dict(saved.get("files_edited", {}))
+        self.files_read = LatestFiles(saved.get("files_read", {}))
+        self.files_edited = LatestFiles(saved.get("files_edited", {}))
 
     def close(self) -> None:
         """Ends the worker and every process that it started."""
@@ -178,7 +202,10 @@ class SystemState:
 
 
 def project_root(directory: str | os.PathLike[str] | None) -> Path:
-    root = Path(directory or ".").expanduser().resolve()
+    try:
+        root = Path(directory or ".").expanduser().resolve()
+    except (ValueError, RuntimeError, OSError) as error:
+        raise ConfigError(f"The working directory {directory!r} cannot be used: {error}") from None
     if not root.is_dir():
         raise ConfigError(f"The working directory {root} does not exist or is not a folder.")
     return root

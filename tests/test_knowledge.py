@@ -1,7 +1,7 @@
 import pytest
 from support import of_type, results, sent
 
-from hintloop.knowledge.shelf import MEMORY
+from hintloop.knowledge.reserved_paths import MEMORY
 from hintloop.testing import Call
 
 SKILL = "---\nname: deploy\ndescription: >\n  Shipping\n  to production.\n---\nRun ./ship.sh\n"
@@ -107,7 +107,7 @@ def test_a_skills_body_comes_only_on_demand(make_agent, server, project, home):
 @pytest.mark.parametrize(
     "call",
     [
-        read("/@hintloop/skills/commit/../../library.py"),
+        read("/@hintloop/skills/commit/../../loader.py"),
         read("/@hintloop/memory/../../etc/hostname"),
         Call("Write", {"file_path": "/@hintloop/skills/commit/new.md", "content": "x"}),
         Call("Write", {"file_path": "/@hintloop/memory/other.md", "content": "x"}),

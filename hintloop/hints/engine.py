@@ -11,13 +11,13 @@ from typing import TYPE_CHECKING, TypeVar
 
 from hintloop.errors import WorkspaceError
 from hintloop.hints import linter
-from hintloop.hints.embedded import HintSource, as_sources
-from hintloop.hints.ledger import Ledger
+from hintloop.hints.custom_sources import HintSource, as_sources
+from hintloop.hints.draft import Draft
 from hintloop.hints.loops import LoopDetector
-from hintloop.hints.page import Page
 from hintloop.hints.sources import SOURCES
 from hintloop.hints.steps import as_step
 from hintloop.hints.survey import Survey, Surveyor
+from hintloop.hints.verification import Verification
 from hintloop.messages import Json
 from hintloop.runtime import Caller, CancelToken, current_token, in_thread
 from hintloop.text import defuse_tags
@@ -53,7 +53,7 @@ class Hint:
 class HintEngine:
     def __init__(self, sources: Iterable[HintSource] = ()) -> None:
         self._sources = as_sources(sources)
-        self._ledger = Ledger()
+        self._verification = Verification()
         self._parent: HintEngine | None = None
         self._start_blank()
 
@@ -82,34 +82,34 @@ class HintEngine:
 
     def child(self) -> "HintEngine":
         child = HintEngine(source.function for source in self._sources)
-        child._ledger, child._parent = self._ledger, self
+        child._verification, child._parent = self._verification, self
         return child
 
     # What happened
 
     @property
     def verified(self) -> bool | None:
-        return self._ledger.verified
+        return self._verification.verified
 
     @property
     def commands(self) -> Collection[str]:
         """Configured commands, which count as real checks."""
-        return self._ledger.commands
+        return self._verification.commands
 
     @commands.setter
     def commands(self, commands: Collection[str]) -> None:
-        self._ledger.commands = commands
+        self._verification.commands = commands
 
     def tell(self, text: str) -> None:
         """Adds a note to the next hint that is sent, once."""
         self._notes.append(text)
 
     def note_check(self, command: str, passed: bool) -> None:
-        self._ledger.note_check(command, passed)
+        self._verification.note_check(command, passed)
 
     def note_change(self, paths: Collection[str]) -> None:
         """For a change to the project that no call reports, such as an undo."""
-        self._ledger.note_change(paths)
+        self._verification.note_change(paths)
         self._surveyor.touched.update(paths)
         if self._parent:
             self._parent._surveyor.touched.update(paths)
@@ -132,7 +132,7 @@ class HintEngine:
         if tool == "Bash" and isinstance(command := params.get("command"), str):
             check = self._observe_command(state, command, result, bool(in_project))
         elif tool == "BashOutput":
-            self._ledger.note_job(str(params.get("bash_id")), result)
+            self._verification.note_job(str(params.get("bash_id")), result)
         facts = {"check": check, "jobs_running": self._jobs_running}
         self._loops.add(as_step(tool, params, result, changed, hide=state.secrets.hide, **facts))
 
@@ -148,7 +148,7 @@ class HintEngine:
             self._typed = {name: value for name, value in typed if variables.get(name) == value}
         if state.root not in command and not within(state.current_directory, [state.root]):
             return False
-        check = self._ledger.note_command(command, result, changed=changed)
+        check = self._verification.note_command(command, result, changed=changed)
         hidden = check and not check.conclusive and "exit_code" in result
         if hidden and self.verified is None and not self._told_hidden_status:
             self._told_hidden_status = True
@@ -164,7 +164,7 @@ class HintEngine:
         if survey:
             self._jobs_running = any(j.status == "running" for j in (survey.jobs or {}).values())
             if outside := _inside(state.root, self._surveyor.accept(survey)):
-                self._ledger.note_change(outside)
+                self._verification.note_change(outside)
         findings = None
         if survey and survey.linter:
             lint = partial(self._linter.run, state, survey.linter)
@@ -173,7 +173,7 @@ class HintEngine:
         extra = await asyncio.gather(*asked) if asked else []
         return self._compose(state, survey, findings or [], extra, live=True)
 
-    def draft(self, state: "SystemState") -> Hint:
+    def preview(self, state: "SystemState") -> Hint:
         """As `prepare`, but it blocks, changes nothing and runs no linter."""
         try:
             survey = self._survey(state, ())
@@ -203,23 +203,25 @@ class HintEngine:
         live: bool,
     ) -> Hint:
         survey, hide = survey or self._surveyor.known(state), state.secrets.hide
-        page = Page(self._told, self._turn + 1, survey, self._ledger, self._typed, hide, live)
+        draft = Draft(
+            self._told, self._turn + 1, survey, self._verification, self._typed, hide, live
+        )
         for source in SOURCES:
-            source(state, page)
-        linter.report(state, page, findings)
+            source(state, draft)
+        linter.report(state, draft, findings)
         if self._streak >= _SAME_TOOL:
-            tool = page.quote(self._last_tool, 40)
-            page.say(f"note: {self._streak} {tool} calls in a row", "same_tool")
+            tool = draft.quote(self._last_tool, 40)
+            draft.say(f"note: {self._streak} {tool} calls in a row", "same_tool")
         if loop := self._loops.warning:
             advice = "Try something else, or say what blocks you."
             threat = " If this goes on, the run is stopped." if self._loops.warned else ""
-            page.say(f"LOOP: {page.quote(loop, 400)} {advice}{threat}", "loop")
+            draft.say(f"LOOP: {draft.quote(loop, 400)} {advice}{threat}", "loop")
         notes = list(self._notes)
-        body = defuse_tags(hide("\n".join(filter(None, [*page.lines, *extra, *notes]))))
+        body = defuse_tags(hide("\n".join(filter(None, [*draft.lines, *extra, *notes]))))
         if stuck := self._loops.stuck:
-            stuck = f"Stopped a loop that ignored its warnings. {page.quote(stuck, 400)}"
+            stuck = f"Stopped a loop that ignored its warnings. {draft.quote(stuck, 400)}"
         text = f"<system_hint>\n{body}\n</system_hint>"
-        return Hint(text, page.warnings, stuck, page.telling, len(notes))
+        return Hint(text, draft.warnings, stuck, draft.telling, len(notes))
 
     # What a resumed conversation needs. Loops and streaks start anew with each run.
 
@@ -229,7 +231,7 @@ class HintEngine:
             "turn": self._turn,
             "notes": list(self._notes),
             "stale": dict(self._surveyor.stale),
-            "ledger": self._ledger.snapshot(),
+            "ledger": self._verification.snapshot(),
         }
 
     def restore(self, saved: Json) -> None:
@@ -237,7 +239,7 @@ class HintEngine:
         self._told, self._turn = deepcopy(saved.get("told", {})), saved.get("turn", 0)
         self._notes = list(saved.get("notes", ()))
         self._surveyor.stale = dict(saved.get("stale", {}))
-        self._ledger.restore(saved.get("ledger", {}))
+        self._verification.restore(saved.get("ledger", {}))
 
 
 def _inside(root: str, paths: Iterable[str]) -> list[str]:

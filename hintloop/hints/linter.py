@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from hintloop.hints.page import Page
+from hintloop.hints.draft import Draft
 from hintloop.messages import Json
 from hintloop.permissions.actions import Action
 
@@ -51,6 +51,7 @@ class Linter:
                 )
                 if any(map(_is_syntax_error, answer["after"])):
                     self._sound[path] = before
+                    self._sound = dict(list(self._sound.items())[-_MOST_FILES:])
                 new = introduced(answer["before"], answer["after"])
                 findings += [{**finding, "path": path} for finding in new]
         return findings
@@ -92,11 +93,11 @@ def _is_syntax_error(finding: Json) -> bool:
     return finding["code"] in _SYNTAX_ERROR
 
 
-def report(state: "SystemState", page: Page, findings: list[Json]) -> None:
+def report(state: "SystemState", draft: Draft, findings: list[Json]) -> None:
     if findings:
-        page.say("ruff found, new with your edit:", "lint")
+        draft.say("ruff found, new with your edit:", "lint")
     for finding in findings[:_MOST_FINDINGS]:
-        text = page.quote(f"{finding['code'] or ''} {finding['message']}", 160)
-        page.say(f"{page.path(state.display(finding['path']))}:{finding['line']} {text}")
+        text = draft.quote(f"{finding['code'] or ''} {finding['message']}", 160)
+        draft.say(f"{draft.path(state.display(finding['path']))}:{finding['line']} {text}")
     if rest := findings[_MOST_FINDINGS:]:
-        page.say(f"and {len(rest)} more")
+        draft.say(f"and {len(rest)} more")

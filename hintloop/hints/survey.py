@@ -4,13 +4,13 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
+from hintloop.knowledge import reserved_paths
 from hintloop.messages import Json
 
 if TYPE_CHECKING:
     from hintloop.system_state import SystemState
     from hintloop.workspace.jobs import JobStatus
 
-_HOST_PATHS = "/@hintloop/"  # memory and skills, which no worker has
 _BATCH = 8  # a hint looks at this many of the latest files, and as many others in turn
 
 
@@ -44,7 +44,7 @@ class Surveyor:
         versions = {
             path: version
             for path, version in self._due(dict(state.files_read)).items()
-            if path not in stale and not path.startswith(_HOST_PATHS)
+            if path not in stale and not path.startswith(reserved_paths.PREFIX)
         }
         answer = state.workspace.request(
             "survey.look",

@@ -3,7 +3,7 @@
 from pathlib import PurePath
 from typing import TYPE_CHECKING
 
-from hintloop.knowledge.library import readable
+from hintloop.knowledge.loader import readable
 
 if TYPE_CHECKING:
     from hintloop.system_state import SystemState

@@ -9,6 +9,7 @@ from support import eventually, of_type
 
 from hintloop import SystemState
 from hintloop.errors import WorkspaceError
+from hintloop.system_state import MAX_FILES
 from hintloop.testing import Call
 
 KEY = "sk-test-0123456789abcdefghij"
@@ -296,3 +297,13 @@ def test_a_workspace_that_fails_costs_only_its_own_lines(state, hint, monkeypatc
         assert "calls: none" in hint().text
     assert "It is gone." in caplog.text
     assert "system: " in hint().text
+
+
+def test_the_files_read_longest_ago_are_forgotten(state, call, project):
+    for name in ("kept", "forgotten", "kept"):
+        (project / name).write_text("one")
+        call("Read", file_path=name)
+    state.files_read.update({f"/elsewhere/{n}": "version" for n in range(MAX_FILES - 1)})
+    assert len(state.snapshot()["files_read"]) == MAX_FILES
+    assert call("Write", file_path="kept", content="two").success
+    assert "Read it first" in call("Write", file_path="forgotten", content="two").error

@@ -7,6 +7,7 @@ from hintloop.hints.check_commands import CheckCommand, read_check
 from hintloop.messages import Json
 
 _KEPT_PATHS = 100
+_KEPT_JOBS = 20
 _KEPT_COMMAND = 200
 _DID_NOT_START = (126, 127)  # the shell's own codes, for a program that it cannot run or find
 # How launchers say the same.
@@ -17,7 +18,7 @@ _NOT_THERE = re.compile(
 _NO_TESTS = re.compile(r"^Ran 0 tests in ", re.MULTILINE)
 
 
-class Ledger:
+class Verification:
     """An agent and its sub-agents keep one, since they work on one project."""
 
     def __init__(self) -> None:
@@ -41,6 +42,7 @@ class Ledger:
         check = read_check(command, self.commands)
         if check and (job := result.get("background_job_id")):
             self._jobs[job] = (command, check, self.revision)
+            self._jobs = dict(list(self._jobs.items())[-_KEPT_JOBS:])
         elif check and (check.ends_there or not changed):
             self._judge(command, check, result)
         return check

@@ -24,13 +24,13 @@ _LONGEST = 2000  # characters from one source
 _inside_source = ContextVar("inside_source", default=False)
 
 
-def as_sources(functions: Iterable[HintSource]) -> list["Source"]:
+def as_sources(functions: Iterable[HintSource]) -> list["CustomSource"]:
     if not isinstance(functions, Iterable) or not all(map(callable, found := list(functions))):
         raise ConfigError("hints= takes a list of functions, each of a SystemState.")
-    return [Source(function) for function in found]
+    return [CustomSource(function) for function in found]
 
 
-class Source:
+class CustomSource:
     def __init__(self, function: HintSource) -> None:
         self.function = function
         self._name = getattr(function, "__qualname__", type(function).__name__)

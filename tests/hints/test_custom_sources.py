@@ -5,7 +5,7 @@ import pytest
 from support import of_type
 
 from hintloop import ConfigError, SystemState
-from hintloop.hints import embedded
+from hintloop.hints import custom_sources
 from hintloop.testing import Call
 
 
@@ -57,7 +57,7 @@ def test_a_source_that_fails_is_skipped_and_logged(with_sources, hint, caplog, s
 
 
 def test_a_slow_source_is_skipped_and_not_started_again(with_sources, hint, caplog, monkeypatch):
-    monkeypatch.setattr(embedded, "SECONDS", 0.2)
+    monkeypatch.setattr(custom_sources, "SECONDS", 0.2)
     release, started = threading.Event(), []
 
     def slow(state):

@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from zlib import crc32
 
-from hintloop.hints.ledger import Ledger
 from hintloop.hints.survey import Survey
+from hintloop.hints.verification import Verification
 from hintloop.messages import Json
 from hintloop.text import one_line, printable
 
@@ -18,11 +18,11 @@ def digest(text: str) -> int:
 
 
 @dataclass
-class Page:
+class Draft:
     told: Json  # digests, by topic; never changed here
     turn: int
     survey: Survey
-    ledger: Ledger
+    verification: Verification
     typed: Mapping[str, str]  # shell variables whose values the model itself wrote
     hide: Callable[[str], str]
     live: bool  # it is for a request, and not only a look
@@ -45,7 +45,7 @@ class Page:
 
     def changes(self, topic: str, items: Mapping[str, object]) -> tuple[list[str], list[str]]:
         """The names of the items that are new or different, and of those that have gone."""
-        before = self.told.get(topic, {})
+        before = told if isinstance(told := self.told.get(topic), dict) else {}
         now = self.telling[topic] = {name: digest(str(value)) for name, value in items.items()}
         return [n for n in now if now[n] != before.get(n)], [n for n in before if n not in now]
 

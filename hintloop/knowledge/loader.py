@@ -1,0 +1,114 @@
+"""Loads a project's instructions, memory, skills and sub-agent types, once for a conversation."""
+
+import threading
+from dataclasses import dataclass, field
+from pathlib import Path, PurePath
+from typing import TYPE_CHECKING
+
+from hintloop.config.paths import home
+from hintloop.knowledge import definitions, reserved_paths
+from hintloop.knowledge.agent_types import BUILT_IN, AgentType
+from hintloop.knowledge.definitions import Skill
+from hintloop.messages import Json
+from hintloop.permissions.actions import Action
+from hintloop.workspace.worker import documents
+
+if TYPE_CHECKING:
+    from hintloop.system_state import SystemState
+
+
+@dataclass
+class Contents:
+    instructions: list[tuple[str, str]] = field(default_factory=list)  # whose, and the text
+    skills: dict[str, Skill] = field(default_factory=dict)
+    agent_types: dict[str, AgentType] = field(default_factory=dict)
+    skill_folders: dict[str, Path] = field(default_factory=dict)  # of those on the host
+
+
+class Knowledge:
+    def __init__(self, root: str, *, personal: bool = False) -> None:
+        """`personal` adds what is in the user's hintloop folder, memory included."""
+        self.personal = personal
+        self.memory_file = reserved_paths.memory_file(root) if personal else None
+        self.notices: list[str] = []  # for the loop to announce
+        self._contents: Contents | None = None
+        self._loading = threading.Lock()
+
+    def refresh(self) -> None:
+        self._contents = None
+
+    def contents(self, state: "SystemState") -> Contents:
+        """Blocks the first time."""
+        with self._loading:
+            self._contents = self._contents or self._load(state)
+            return self._contents
+
+    def host_files(self, state: "SystemState") -> reserved_paths.HostFiles:
+        return reserved_paths.HostFiles(self.memory_file, self.contents(state).skill_folders)
+
+    shelf = host_files
+
+    def memory(self) -> str:
+        if not self.memory_file or not self.memory_file.exists():
+            return ""
+        found = documents.read(
+            "memory", str(self.memory_file), None, reserved_paths.MAX_MEMORY_BYTES
+        )
+        return self.text_of(found) or ""
+
+    def text_of(self, document: Json) -> str | None:
+        if fault := document.get("fault"):
+            self.notices.append(f"Ignored {document['path']}: {fault}.")
+        elif document["cut"] and document["kind"] != "skill":
+            size = len(document["text"])
+            self.notices.append(
+                f"{document['path']} is long, so only {size:,} characters are used."
+            )
+        return document.get("text")
+
+    def _load(self, state: "SystemState") -> Contents:
+        contents = Contents(agent_types={kind.name: kind for kind in BUILT_IN})
+        on_host = documents.collection(str(Path(__file__).parent), None)
+        if self.personal:
+            on_host += documents.instructions(None, [str(home())], None)["documents"]
+            on_host += documents.collection(str(home()), None)
+        in_project = state.workspace.request("documents.gather", root=state.root)["documents"]
+        for document in on_host:
+            self._add(contents, document, on_host=True)
+        for document in readable(state, in_project):
+            self._add(contents, document, on_host=False)
+        return contents
+
+    def _add(self, contents: Contents, document: Json, *, on_host: bool) -> None:
+        path = document["path"]
+        if not (text := self.text_of(document)):
+            return
+        try:
+            if document["kind"] == "instructions":
+                contents.instructions.append(
+                    ("the user, for every project" if on_host else path, text)
+                )
+            elif document["kind"] == "agent":
+                kind = definitions.agent_type(text, path)
+                contents.agent_types[kind.name] = kind
+            else:
+                skill = definitions.skill(text, path)
+                if on_host:
+                    contents.skill_folders[skill.name] = Path(PurePath(path).parent)
+                    skill = Skill(
+                        skill.name,
+                        skill.description,
+                        f"{reserved_paths.SKILLS}{skill.name}/SKILL.md",
+                    )
+                contents.skills[skill.name] = skill
+        except ValueError as error:
+            self.notices.append(f"Ignored {path}: {error}.")
+
+
+def readable(state: "SystemState", found: list[Json]) -> list[Json]:
+    """Without the documents that a rule keeps from Read."""
+
+    def denied(path: str) -> bool:
+        return state.policy.judge("Read", Action("read", path), True, state).decision == "deny"
+
+    return [d for d in found if not (state.policy.hidden and denied(d["path"]))]
