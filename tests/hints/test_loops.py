@@ -15,7 +15,7 @@ def turns(state):
         hints = []
         for action in actions:
             action()
-            hints.append(state.hints.draft(state))
+            hints.append(state.hints.preview(state))
             state.hints.commit(hints[-1])
             if hints[-1].stuck:
                 break
