@@ -23,12 +23,12 @@ from hintloop.system_state import SystemState
 from hintloop.workspace.patterns import within
 
 if TYPE_CHECKING:
-    from hintloop.checkpoints.ledger import Ledger
+    from hintloop.checkpoints.operations import Operations
 
 T = TypeVar("T")
 
 _HARMLESS = ("read", "fetch", "plan", "internal")
-_BEAT_SECONDS = 0.25
+_HEARTBEAT_SECONDS = 0.25
 
 
 @dataclass
@@ -62,24 +62,24 @@ class Checkpoints:
         self._save, self._limits, self._home = save, limits or Limits(), home()
         self._run = ""
         self._unchanged = False  # whether the current run is known to have changed nothing
-        self._tidied = False
+        self._cleaned_up = False
         self._watches: dict[int, _Watch] = {}
         self._last: dict[int, Future[Any]] = {}  # by process, since no thread survives a fork
         self._lock = threading.Lock()
 
     @cached_property
-    def _ledger(self) -> "Ledger":
+    def _operations(self) -> "Operations":
         # Imported here, so that a run that only reads does not load SQLite.
-        from hintloop.checkpoints.ledger import Ledger
+        from hintloop.checkpoints.operations import Operations
         from hintloop.checkpoints.tree import Tree
 
         path = _store_path(self._home, self._state.project)
         tree = Tree(self._state, self._folders, os.path.realpath(path.parent), self._limits)
-        return Ledger(path if self._save else None, tree, self.notices.append)
+        return Operations(path if self._save else None, tree, self.notices.append)
 
     def start_run(self, run_id: str, *, new: bool = True) -> None:
         """Does no work. `new` is False for a run that is carried on."""
-        self._run, self._unchanged, self._tidied = run_id, new, False
+        self._run, self._unchanged, self._cleaned_up = run_id, new, False
 
     def before(self, action: Action) -> Future[None]:
         """The call may start when the future is done. `after` must follow, with the same object."""
@@ -96,7 +96,7 @@ class Checkpoints:
         watch.ended.set()
         began, ended = watch.began, time.monotonic()
         if self._jobs_started > watch.jobs:
-            self._enqueue(lambda: self._ledger.note_gap(watch.run, "job"))
+            self._enqueue(lambda: self._operations.note_gap(watch.run, "job"))
         return self._enqueue(lambda: self._end(watch, ended - began if began else 0))
 
     @property
@@ -112,24 +112,26 @@ class Checkpoints:
         edited = watch.action.target if watch.action.kind == "edit" else None
         if edited and self._is_scratch(edited):
             return
-        if self._ledger.begin(watch.id, watch.run, edited):
+        if self._operations.begin(watch.id, watch.run, edited):
             watch.began = time.monotonic()
             if not edited:
-                start_thread(self._beat, watch, watch.began)
+                start_thread(self._send_heartbeats, watch, watch.began)
 
-    def _beat(self, watch: _Watch, began: float) -> None:
-        """After a crash, only what changed before the last beat is surely the call's doing."""
-        while not watch.ended.wait(_BEAT_SECONDS):
-            self._enqueue(lambda: self._ledger.beat(watch.id, time.monotonic() - began)).result()
+    def _send_heartbeats(self, watch: _Watch, began: float) -> None:
+        """After a crash, only what changed before the last heartbeat is surely the call's doing."""
+        while not watch.ended.wait(_HEARTBEAT_SECONDS):
+            self._enqueue(
+                lambda: self._operations.heartbeat(watch.id, time.monotonic() - began)
+            ).result()
 
     def _end(self, watch: _Watch, seconds: float) -> list[str]:
         if watch.began is None:
             return []
-        if changes := self._ledger.end(watch.id, watch.run, seconds):
+        if changes := self._operations.end(watch.id, watch.run, seconds):
             self._unchanged = False
-        if changes or not self._tidied:
-            self._tidied = True
-            self._enqueue(self._ledger.tidy)  # while the model thinks
+        if changes or not self._cleaned_up:
+            self._cleaned_up = True
+            self._enqueue(self._operations.clean_up)  # while the model thinks
         return sorted({change.path for change in changes if change.is_of_file})
 
     def files_changed(self) -> Future[list[str]]:
@@ -137,24 +139,26 @@ class Checkpoints:
         run, last = self._run, self._last.get(os.getpid())
         if (not last or last.done()) and self._unchanged:
             return _done([])
-        return self._enqueue(lambda: self._ledger.files(run))
+        return self._enqueue(lambda: self._operations.files(run))
 
     def diff(self, run_id: str) -> str:
-        return self._state.secrets.hide(self._enqueue(lambda: self._ledger.diff(run_id)).result())
+        return self._state.secrets.hide(
+            self._enqueue(lambda: self._operations.diff(run_id)).result()
+        )
 
     def undo(self, run_id: str) -> UndoReport:
         """Raises `ConversationError` if it could not finish. It can then be called again."""
-        return self._enqueue(lambda: self._ledger.travel(run_id, back=True)).result()
+        return self._enqueue(lambda: self._operations.undo_or_redo(run_id, back=True)).result()
 
     def redo(self, run_id: str) -> UndoReport:
-        return self._enqueue(lambda: self._ledger.travel(run_id, back=False)).result()
+        return self._enqueue(lambda: self._operations.undo_or_redo(run_id, back=False)).result()
 
     def close(self) -> None:
         """Waits for a scan that is under way, so call it before closing the workspace."""
         for watch in list(self._watches.values()):
             self.after(watch.action)
         if os.getpid() in self._last:
-            self._enqueue(lambda: self._ledger.close()).result()
+            self._enqueue(lambda: self._operations.close()).result()
 
     def _enqueue(self, work: Callable[[], T], token: CancelToken | None = None) -> Future[T]:
         def in_turn(previous: list[Future[Any]]) -> T:
@@ -173,8 +177,8 @@ def forget_runs(root: str, run_ids: Iterable[str]) -> None:
     """Drops the records of a project's runs, and the contents that only they needed."""
     import sqlite3
 
+    from hintloop.checkpoints.cleanup import forget
     from hintloop.checkpoints.store import Store
-    from hintloop.checkpoints.upkeep import forget
 
     if (path := _store_path(home(), root)).exists():
         try:

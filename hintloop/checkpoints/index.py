@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from hintloop.checkpoints.store import Store, packed, unpacked
-from hintloop.checkpoints.tree import Sight, Tree
+from hintloop.checkpoints.tree import PathInfo, Tree
 from hintloop.workspace.patterns import within
 
 UNKNOWN = "?unknown"  # in a folder that was never listed. Absence there proves nothing.
@@ -26,12 +26,12 @@ class Row(NamedTuple):
 class Difference(NamedTuple):
     path: str
     before: str
-    now: Sight
+    now: PathInfo
     copied: bool  # the index held this file or its content, perhaps under another name
 
 
 @dataclass
-class Update:
+class IndexUpdate:
     """One pass over some of the index. Use it inside a transaction."""
 
     store: Store
@@ -40,7 +40,7 @@ class Update:
     now: int = 0
     _old: dict[str, Row] = field(default_factory=dict)
     _unread: dict[str, int] = field(default_factory=dict)  # path: the signature to keep
-    _sights: dict[str, Sight] = field(default_factory=dict)
+    _changed: dict[str, PathInfo] = field(default_factory=dict)
     _dropped: set[str] = field(default_factory=set)
 
     def scan(self) -> list[Difference]:
@@ -48,7 +48,7 @@ class Update:
         self.now = reply["now"]
         complete: set[str] = set()  # folders whose former entries are all known
         for folder, digest, entries in reply["listings"]:
-            if self._doubt(packed(folder)):
+            if self._invalidate(packed(folder)):
                 complete.add(folder)
             self._compare(folder, entries, complete)
             self.store.sql("REPLACE INTO folders VALUES (?, ?)", (packed(folder), digest))
@@ -62,7 +62,7 @@ class Update:
         """Reads these paths alone, and pins them."""
         for path in paths:
             folder, name = map(packed, os.path.split(path))
-            listed = self._doubt(folder)
+            listed = self._invalidate(folder)
             found = self.store.sql(
                 "SELECT state, signature, inode FROM files WHERE folder = ? AND name = ?",
                 (folder, name),
@@ -89,7 +89,7 @@ class Update:
                 complete.add(path)  # it was no folder, so it held nothing
             followed = not is_folder and (old.pinned or old.state[:1] in ("f", "l"))
             if reason and not followed:
-                self._set(path, Sight(f"?{reason} {signature}"), signature)
+                self._set(path, PathInfo(f"?{reason} {signature}"), signature)
             else:
                 self._unread[path] = signature if settled else 0
         for name, old in rows.items():
@@ -97,7 +97,7 @@ class Update:
             if old.pinned:  # it may be a cache, which listings leave out
                 self._unread[path] = 0
             else:
-                self._set(path, Sight(""), 0)
+                self._set(path, PathInfo(""), 0)
 
     def _leave(self, folder: str, exists: bool) -> None:
         """Drops a folder that was deleted, or is now ignored or unreadable."""
@@ -108,7 +108,7 @@ class Update:
                 if exists and self.wanted and not old.state.startswith("?"):
                     self._unread[path] = 0
                 else:
-                    self._set(path, Sight(old.state if exists else ""), 0)
+                    self._set(path, PathInfo(old.state if exists else ""), 0)
         self.store.sql("DELETE FROM folders WHERE path = ?", (packed(folder),))
 
     def _rows(self, folder: str) -> dict[str, Row]:
@@ -120,35 +120,35 @@ class Update:
             if within(path := os.path.join(unpacked(folder), unpacked(name)), self.tree.roots):
                 self._old[path], self._unread[path] = Row(*rest), 0
 
-    def _doubt(self, folder: bytes) -> bool:
+    def _invalidate(self, folder: bytes) -> bool:
         """Makes the next scan list a folder. False if the index does not have it."""
         done = self.store.sql("UPDATE folders SET digest = 0 WHERE path = ?", (folder,))
         return done.rowcount > 0
 
-    def _set(self, path: str, sight: Sight, signature: int) -> None:
+    def _set(self, path: str, info: PathInfo, signature: int) -> None:
         key, old = tuple(map(packed, os.path.split(path))), self._old[path]
-        if path in self._dropped or not (sight.state or old.pinned):
+        if path in self._dropped or not (info.state or old.pinned):
             self.store.sql("DELETE FROM files WHERE folder = ? AND name = ?", key)
         else:
-            row = Row(sight.state, signature, sight.inode, old.pinned)
+            row = Row(info.state, signature, info.inode, old.pinned)
             self.store.sql("REPLACE INTO files VALUES (?, ?, ?, ?, ?, ?)", (*key, *row))
-        if self.wanted and sight.state != old.state and old.state != UNKNOWN:
-            self._sights[path] = sight
+        if self.wanted and info.state != old.state and old.state != UNKNOWN:
+            self._changed[path] = info
 
     def _finish(self) -> list[Difference]:
-        for path, sight, content in self.tree.read(list(self._unread), dated=self.wanted):
+        for path, info, content in self.tree.read(list(self._unread), dated=self.wanted):
             if content:
                 self.store.sql(
-                    "INSERT OR IGNORE INTO contents VALUES (?, ?)", (sight.state[5:], content)
+                    "INSERT OR IGNORE INTO contents VALUES (?, ?)", (info.state[5:], content)
                 )
             signature = self._unread[path]
-            if signature and (not sight.state or sight.state.startswith("?unreadable")):
+            if signature and (not info.state or info.state.startswith("?unreadable")):
                 signature = 0  # that may pass, with no trace in the signature
-                self._doubt(packed(os.path.dirname(path)))
-            self._set(path, sight, signature)
+                self._invalidate(packed(os.path.dirname(path)))
+            self._set(path, info, signature)
         kept = [row for row in self._old.values() if row.state[:1] in ("f", "l")]
         inodes, digests = {row.inode for row in kept}, {row.state[5:] for row in kept}
         return [
             Difference(p, self._old[p].state, now, now.inode in inodes or now.state[5:] in digests)
-            for p, now in self._sights.items()
+            for p, now in self._changed.items()
         ]

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from hintloop.checkpoints.record import Change
+from hintloop.checkpoints.changes import Change
 from hintloop.checkpoints.store import Store
 from hintloop.workspace.diffs import compare
 

@@ -3,18 +3,18 @@
 import time
 from collections.abc import Sequence
 
-from hintloop.checkpoints.calls import Calls, OpenCall, claims
-from hintloop.checkpoints.index import Difference, Update
-from hintloop.checkpoints.record import Change
+from hintloop.checkpoints.changes import Change
+from hintloop.checkpoints.index import Difference, IndexUpdate
+from hintloop.checkpoints.open_calls import OpenCall, OpenCalls, attribute
 from hintloop.checkpoints.store import Store, packed, unpacked
-from hintloop.checkpoints.tree import Sight, Tree
+from hintloop.checkpoints.tree import PathInfo, Tree
 from hintloop.errors import WorkspaceError
 
 
 class Recorder:
     def __init__(self, store: Store, tree: Tree) -> None:
-        self.store, self.tree, self.calls = store, tree, Calls(store)
-        self._marks: dict[str, int] = {}  # call: the last change before it
+        self.store, self.tree, self.calls = store, tree, OpenCalls(store)
+        self._last_change: dict[str, int] = {}  # call: the last change before it
 
     def begin(self, id: str, run: str, edited: str | None) -> None:
         """Takes the checkpoint before a call: of the `edited` file, or else of the whole tree."""
@@ -22,10 +22,10 @@ class Recorder:
         try:
             with self.store.transaction():
                 others = self.recover()
-                update = Update(self.store, self.tree, bool(others))
-                self._attribute(others, update.look(paths) if paths else update.scan())
+                update = IndexUpdate(self.store, self.tree, bool(others))
+                self._add_differences(others, update.look(paths) if paths else update.scan())
                 self.calls.open(id, run, paths or self.tree.roots, bool(paths), update.now)
-                self._marks[id] = self.store.number("SELECT max(id) FROM changes")
+                self._last_change[id] = self.store.number("SELECT max(id) FROM changes")
         except BaseException:
             self.calls.release(id)
             raise
@@ -41,7 +41,7 @@ class Recorder:
                 # Another agent's checkpoint may have seen some of them first.
                 rows = self.store.sql(
                     "SELECT path, before, after FROM changes WHERE +run = ? AND id > ?",
-                    (run, self._marks.pop(id, 0)),
+                    (run, self._last_change.pop(id, 0)),
                 )
                 return [Change(unpacked(path), *states) for path, *states in rows]
         finally:
@@ -55,30 +55,30 @@ class Recorder:
             calls.remove(call)
         return calls
 
-    def disown(self, paths: Sequence[str]) -> None:
+    def refresh(self, paths: Sequence[str]) -> None:
         """Keeps what an undo did from being put down to another agent's command."""
         if self.calls.all():
-            Update(self.store, self.tree, False).look(paths)
+            IndexUpdate(self.store, self.tree, False).look(paths)
 
     def note_gap(self, run: str, reason: str) -> None:
         """Records that a call of this run went unwatched."""
         self._add(run, Change(self.tree.roots[0], "", f"?{reason}"))
 
     def _close(self, call: OpenCall, calls: list[OpenCall]) -> None:
-        update = Update(self.store, self.tree, True)
+        update = IndexUpdate(self.store, self.tree, True)
         try:
             found = update.look(call.scope) if call.is_edit else update.scan()
         except WorkspaceError as error:
             if error.code != "huge":
                 raise
-            gap = Difference(self.tree.roots[0], "", Sight("?huge"), False)
+            gap = Difference(self.tree.roots[0], "", PathInfo("?huge"), False)
             found = [*update.look_at_known(), gap]
         self.calls.close(call.id)
-        self._attribute(calls, found)
+        self._add_differences(calls, found)
 
-    def _attribute(self, calls: list[OpenCall], found: list[Difference]) -> None:
+    def _add_differences(self, calls: list[OpenCall], found: list[Difference]) -> None:
         for difference in found:
-            for run, change in claims(calls, difference).items():
+            for run, change in attribute(calls, difference).items():
                 self._add(run, change)
 
     def _add(self, run: str, change: Change) -> None:
@@ -88,7 +88,7 @@ class Recorder:
             (run, time.time()),
         )
         self.store.sql(
-            "INSERT INTO changes (run, path, before, after, doubt, edited)"
+            "INSERT INTO changes (run, path, before, after, conflict, edited)"
             " VALUES (?, ?, ?, ?, ?, ?)",
             (run, packed(change.path), *change[1:]),
         )

@@ -11,7 +11,7 @@ from pathlib import Path
 from hintloop.errors import WorkspaceError
 from hintloop.runtime import current_token
 
-# Paths are blobs, since a name need not be valid text. States are those of `worker.capture`.
+# Paths are blobs, since a name need not be valid text. `worker.checkpoint_read` defines states.
 _SCHEMA = """
 PRAGMA synchronous = OFF;
 PRAGMA auto_vacuum = INCREMENTAL;
@@ -30,10 +30,10 @@ CREATE TABLE IF NOT EXISTS calls (
 CREATE TABLE IF NOT EXISTS runs (id TEXT PRIMARY KEY, time REAL, status TEXT) WITHOUT ROWID;
 CREATE TABLE IF NOT EXISTS changes (
     id INTEGER PRIMARY KEY AUTOINCREMENT, run TEXT, path BLOB, before TEXT, after TEXT,
-    doubt TEXT, edited INTEGER, stayed INTEGER DEFAULT 0
+    conflict TEXT, edited INTEGER, skipped INTEGER DEFAULT 0
 );
 CREATE INDEX IF NOT EXISTS changes_of_run ON changes (run, path);
-CREATE TABLE IF NOT EXISTS swept (time REAL, size INTEGER);
+CREATE TABLE IF NOT EXISTS cleanups (time REAL, size INTEGER);
 PRAGMA user_version = 1;
 COMMIT;
 """

@@ -15,7 +15,7 @@ _BATCH_PATHS, _BATCH_BYTES = 500, 2 * 1024 * 1024
 _MANY = 2000
 
 
-class Sight(NamedTuple):
+class PathInfo(NamedTuple):
     """What is at a path now. The times are by the workspace's clock."""
 
     state: str
@@ -51,7 +51,7 @@ class Tree:
             "seconds": self.limits.scan_seconds,
         }
         return self._state.workspace.request(
-            "listing.scan",
+            "checkpoint_scan.scan",
             roots=self.roots,
             skip=self._skip,
             data=b"\0".join([path for path, _ in known]),
@@ -60,18 +60,18 @@ class Tree:
         )
 
     def locate(self, path: str) -> list[str]:
-        return list(self._state.workspace.request("capture.locate", path=path)["paths"])
+        return list(self._state.workspace.request("checkpoint_read.locate", path=path)["paths"])
 
-    def read(self, paths: Sequence[str], *, dated: bool) -> Iterator[tuple[str, Sight, bytes]]:
+    def read(self, paths: Sequence[str], *, dated: bool) -> Iterator[tuple[str, PathInfo, bytes]]:
         # Compressing a whole project would double the wait for its first command.
         done, level = 0, 1 if len(paths) < _MANY else 0
         while batch := paths[done : done + _BATCH_PATHS]:
             reply = self._state.workspace.request(
-                "capture.read", paths=batch, scope=self._scope, dated=dated, level=level
+                "checkpoint_read.read", paths=batch, scope=self._scope, dated=dated, level=level
             )
             start = 0
             for path, (state, length, *facts) in zip(batch, reply["entries"], strict=False):
-                yield path, Sight(state, *facts), reply["data"][start : start + length]
+                yield path, PathInfo(state, *facts), reply["data"][start : start + length]
                 start += length
                 done += 1
 
@@ -93,7 +93,7 @@ class Tree:
             if not batch:
                 return
             reply = workspace.request(
-                "restore.apply",
+                "checkpoint_restore.apply",
                 scope=self._scope,
                 steps=[(*step[:3], len(content)) for step, content in batch],
                 data=b"".join(content for _, content in batch),

@@ -8,8 +8,8 @@ from pathlib import PurePath
 from typing import TYPE_CHECKING, Literal
 
 from hintloop.errors import ConfigError
-from hintloop.permissions import shell_state
 from hintloop.permissions.actions import Action, Verdict, forbidden, plan_refusal
+from hintloop.permissions.commands import shell_state
 from hintloop.permissions.places import Places
 from hintloop.permissions.rules import NETWORK, Rules, host_of
 from hintloop.text import one_line, printable
@@ -19,7 +19,7 @@ from hintloop.workspace.patterns import escape, within
 from hintloop.workspace.sandbox import SandboxedWorkspace
 
 if TYPE_CHECKING:
-    from hintloop.permissions.commands import CommandJudge
+    from hintloop.permissions.commands.judge import CommandJudge
     from hintloop.system_state import SystemState
 
 _ALLOW = Verdict("allow")
@@ -159,7 +159,7 @@ class Policy:
         return verdict
 
     def _command_judge(self, command: str, state: "SystemState", leaving: bool) -> "CommandJudge":
-        from hintloop.permissions.commands import CommandJudge
+        from hintloop.permissions.commands.judge import CommandJudge
 
         workspace = state.workspace.unconfined() if leaving else state.workspace
         places, rules = self._places(workspace, state), (self.allow, self.deny)

@@ -12,7 +12,7 @@ import pytest
 from hintloop import ConversationError
 from hintloop.errors import WorkspaceError
 from hintloop.permissions.actions import Action
-from hintloop.workspace.worker import restore
+from hintloop.workspace.worker import checkpoint_restore
 from hintloop.workspace.worker.call import Call
 
 
@@ -45,11 +45,11 @@ def test_an_undo_that_stops_anywhere_can_be_run_again(
     after = picture()
 
     def partly(request, steps, **body):
-        request("restore.apply", steps=steps[:steps_done], **body)
+        request("checkpoint_restore.apply", steps=steps[:steps_done], **body)
         lost()
 
     with monkeypatch.context() as patch, pytest.raises(ConversationError, match="be run again"):
-        intercept(first, patch, "restore.apply", partly)
+        intercept(first, patch, "checkpoint_restore.apply", partly)
         first.undo()
     second = make_actor()
     assert second.undo(first.run).conflicts == []
@@ -67,8 +67,13 @@ def test_a_full_disk_during_undo_harms_no_file(actor, put, picture, monkeypatch)
         raise OSError(errno.ENOSPC, "No space left on device")
 
     with monkeypatch.context() as patch:
-        patch.setattr(restore.os, "fsync", full)
-        intercept(actor, patch, "restore.apply", lambda _, **b: restore.apply(Call(0, None), **b))
+        patch.setattr(checkpoint_restore.os, "fsync", full)
+        intercept(
+            actor,
+            patch,
+            "checkpoint_restore.apply",
+            lambda _, **b: checkpoint_restore.apply(Call(0, None), **b),
+        )
         with pytest.raises(ConversationError, match="No space left"):
             actor.undo()
     assert picture() == after
@@ -79,7 +84,7 @@ def test_a_full_store_lets_the_call_run_and_says_so(actor, project, put):
     actor.shell("true")
     put({"a": os.urandom(100_000).hex()})
     actor.checkpoints.diff(actor.run)
-    actor.checkpoints._ledger._recorder.store.sql("PRAGMA max_page_count = 1")
+    actor.checkpoints._operations._recorder.store.sql("PRAGMA max_page_count = 1")
     actor.shell("touch b")
     assert "disk is full" in actor.checkpoints.notices[0]
     assert actor.undo().not_covered == ["."]
@@ -92,7 +97,7 @@ def test_a_call_whose_end_was_missed_does_not_claim_later_work(actor, put, monke
         put({"agent": "new"})
         (actor.root / "deleted").unlink()
         time.sleep(0.1)
-        intercept(actor, patch, "listing.scan", lost)
+        intercept(actor, patch, "checkpoint_scan.scan", lost)
     time.sleep(0.02)
     put({"user": "new", "created": "new"})
     report = actor.undo()
@@ -112,9 +117,9 @@ def test_a_call_cancelled_during_its_checkpoint_claims_nothing(actor, put, monke
     def slow(request, **body):
         scanning.set()
         cancelled.wait()
-        return request("listing.scan", **body)
+        return request("checkpoint_scan.scan", **body)
 
-    intercept(actor, monkeypatch, "listing.scan", slow)
+    intercept(actor, monkeypatch, "checkpoint_scan.scan", slow)
     actor.checkpoints.before(action := Action("command"))
     scanning.wait()
     changed = actor.checkpoints.after(action)

@@ -4,7 +4,7 @@ from hintloop import SystemState
 from hintloop.permissions.actions import Action
 from hintloop.permissions.setup import configure
 from hintloop.workspace import Workspace
-from hintloop.workspace.worker import precious, wildcards
+from hintloop.workspace.worker import irreplaceable, wildcards
 
 
 class Pretend(Workspace):
@@ -18,8 +18,8 @@ class Pretend(Workspace):
 
         if op == "paths.resolve":
             return {"paths": list(map(realpath, body["paths"]))}
-        if op == "precious.find":
-            return precious.find(None, **body)
+        if op == "irreplaceable.find":
+            return irreplaceable.find(None, **body)
         return wildcards.expand(None, **body)
 
 

@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from hintloop.permissions.shell_syntax import Command, parse, parse_with_grammar, walk
+from hintloop.permissions.commands.syntax import Command, parse, parse_with_grammar, walk
 
 
 def programs(text):

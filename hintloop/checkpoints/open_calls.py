@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
+from hintloop.checkpoints.changes import Change
 from hintloop.checkpoints.index import Difference
-from hintloop.checkpoints.record import Change
 from hintloop.checkpoints.store import Store
 from hintloop.workspace.patterns import within
 
@@ -27,7 +27,7 @@ class OpenCall:
     def covers(self, path: str) -> bool:
         return path in self.scope if self.is_edit else within(path, self.scope)
 
-    def doubt(self, difference: Difference) -> str:
+    def conflict(self, difference: Difference) -> str:
         """Why taking this change back might lose someone's work, if it might."""
         now = difference.now
         if not self.alive and now.changed > self.seen:
@@ -36,19 +36,19 @@ class OpenCall:
         return "moved" if older and not difference.copied else ""
 
 
-def claims(calls: list[OpenCall], difference: Difference) -> dict[str, Change]:
+def attribute(calls: list[OpenCall], difference: Difference) -> dict[str, Change]:
     """The runs that a difference belongs to, each with the change to record."""
     path, before, now, _ = difference
     near = [call for call in calls if call.covers(path)]
     near = [call for call in near if call.is_edit and call.alive] or near
     shared = "shared" if len({call.run for call in near}) > 1 else ""
     return {
-        call.run: Change(path, before, now.state, shared or call.doubt(difference), call.is_edit)
+        call.run: Change(path, before, now.state, shared or call.conflict(difference), call.is_edit)
         for call in near
     }
 
 
-class Calls:
+class OpenCalls:
     """A call holds a file lock while it runs, so others can tell when its process has died."""
 
     def __init__(self, store: Store) -> None:
@@ -68,7 +68,7 @@ class Calls:
         row = (id, run, json.dumps(scope), is_edit, now, now)
         self._store.sql("INSERT INTO calls VALUES (?, ?, ?, ?, ?, ?)", row)
 
-    def beat(self, id: str, seconds: float) -> None:
+    def heartbeat(self, id: str, seconds: float) -> None:
         query = "UPDATE calls SET seen = started + ? WHERE id = ?"
         self._store.sql(query, (int(seconds * 1e9), id))
 

@@ -6,12 +6,12 @@ from collections.abc import Iterable
 from contextlib import closing, suppress
 from pathlib import Path
 
-from hintloop.checkpoints.calls import Calls
 from hintloop.checkpoints.limits import MB, Limits
+from hintloop.checkpoints.open_calls import OpenCalls
 from hintloop.checkpoints.store import Store, delete
 
 _DAY = 24 * 3600
-_SWEEP = """
+_DROP_UNUSED_CONTENTS = """
 DELETE FROM contents WHERE digest NOT IN (
     SELECT substr(state, 6) FROM files
     UNION ALL SELECT substr(before, 6) FROM changes
@@ -20,11 +20,11 @@ DELETE FROM contents WHERE digest NOT IN (
 """
 
 
-def tidy(store: Store, limits: Limits) -> None:
+def clean_up(store: Store, limits: Limits) -> None:
     """Does nothing unless a day has passed or the store has grown by much."""
     now = time.time()
     with store.transaction():
-        last, size = store.sql("SELECT * FROM swept").fetchone() or (0, 0)
+        last, size = store.sql("SELECT * FROM cleanups").fetchone() or (0, 0)
         room = min(size + max(size // 4, 16 * MB), max(size, limits.store_bytes))
         if abs(now - last) < _DAY and store.size <= room:
             return
@@ -33,16 +33,16 @@ def tidy(store: Store, limits: Limits) -> None:
         while kept and kept[-1][1] < now - limits.days * _DAY:
             _expire(store, kept.pop()[0])
         _unpin(store)
-        store.sql(_SWEEP)
+        store.sql(_DROP_UNUSED_CONTENTS)
         while kept and store.size > limits.store_bytes:
             for _ in range(1 + len(kept) // 8):
                 _expire(store, kept.pop()[0])
-            store.sql(_SWEEP)
-        store.sql("DELETE FROM swept")
-        store.sql("INSERT INTO swept VALUES (?, ?)", (now, store.size))
+            store.sql(_DROP_UNUSED_CONTENTS)
+        store.sql("DELETE FROM cleanups")
+        store.sql("INSERT INTO cleanups VALUES (?, ?)", (now, store.size))
     _shrink(store)
     if store.path:
-        _tidy_others(store.path, limits)
+        _clean_up_others(store.path, limits)
 
 
 def forget(store: Store, runs: Iterable[str]) -> None:
@@ -51,7 +51,7 @@ def forget(store: Store, runs: Iterable[str]) -> None:
             for table, column in (("changes", "run"), ("calls", "run"), ("runs", "id")):
                 store.sql(f"DELETE FROM {table} WHERE {column} = ?", (run,))
         _unpin(store)
-        store.sql(_SWEEP)
+        store.sql(_DROP_UNUSED_CONTENTS)
     _shrink(store)
 
 
@@ -76,7 +76,7 @@ def _shrink(store: Store) -> None:
             store.db.executescript("PRAGMA incremental_vacuum; PRAGMA wal_checkpoint(TRUNCATE)")
 
 
-def _tidy_others(own: Path, limits: Limits) -> None:
+def _clean_up_others(own: Path, limits: Limits) -> None:
     """Empties the other projects' stores that are too old or do not fit, least recent first."""
     found = []
     for path in own.parent.glob("*.db"):
@@ -98,9 +98,9 @@ def _tidy_others(own: Path, limits: Limits) -> None:
 
 def _empty(store: Store) -> None:
     with store.transaction():
-        if any(call.alive for call in Calls(store).all()):
+        if any(call.alive for call in OpenCalls(store).all()):
             return
         store.sql("UPDATE runs SET status = 'expired' WHERE status != 'expired'")
-        for table in ("contents", "folders", "files", "calls", "changes", "swept"):
+        for table in ("contents", "folders", "files", "calls", "changes", "cleanups"):
             store.sql(f"DELETE FROM {table} WHERE 1")
     _shrink(store)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Sequence
 
-from hintloop.permissions.options import Arguments, split
+from hintloop.permissions.commands.options import Arguments, split
 
 # Their arguments are text, never a file to open.
 TEXTUAL = {

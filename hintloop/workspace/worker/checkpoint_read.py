@@ -18,8 +18,8 @@ import zlib
 from hashlib import sha256
 
 from .call import Call, Refusal
+from .checkpoint_scan import REPOSITORIES
 from .ignore import Hidden
-from .listing import REPOSITORIES
 from .stamps import born, latest, signature
 
 TYPE_CHECKING = False
@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 
 _BATCH_BYTES = 4 * 1024 * 1024
 # The path may have become a link or a pipe since it was looked at.
-_CAREFULLY = getattr(os, "O_NOFOLLOW", 0) | getattr(os, "O_NONBLOCK", 0)
+_OPEN_FLAGS = getattr(os, "O_NOFOLLOW", 0) | getattr(os, "O_NONBLOCK", 0)
 
 
 def locate(call: Call, path: str) -> dict[str, Any]:
@@ -114,7 +114,7 @@ def look(path: str, largest: int, reason: str = "") -> tuple[str, bytes, os.stat
 
 
 def _content(path: str) -> bytes:
-    with open(path, "rb", 0, opener=lambda name, flags: os.open(name, flags | _CAREFULLY)) as file:
+    with open(path, "rb", 0, opener=lambda name, flags: os.open(name, flags | _OPEN_FLAGS)) as file:
         return file.read() or b""
 
 

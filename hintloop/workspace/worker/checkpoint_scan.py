@@ -9,8 +9,8 @@ from stat import S_ISDIR
 from zlib import crc32
 
 from .call import Call, Refusal
+from .checkpoint_cache import CachedFolder
 from .ignore import Ignore
-from .memos import Memo
 from .stamps import clock, settled, signature
 from .walk import is_link
 
@@ -18,7 +18,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-    from .memos import Visit
+    from .checkpoint_cache import Visit
 
     # A name, its signature, its status and why its content is left out, if it is.
     Row = tuple[str, int, os.stat_result, str]
@@ -29,7 +29,7 @@ _INSTALLED = frozenset(("node_modules", ".venv", ".tox", ".nox"))
 _SPECIAL = REPOSITORIES | CACHES | _INSTALLED
 _IGNORE_FILES = (".gitignore",)  # `.ignore` often names files that are under version control
 
-_memos: dict[str, Memo] = {}  # of the last scan
+_cache: dict[str, CachedFolder] = {}  # of the last scan
 
 
 def scan(
@@ -45,20 +45,20 @@ def scan(
     `data` has the known folders' paths, parted by NULs. A digest of 0 matches nothing. `gone` has
     the known folders that were not reached, and says whether each still exists.
     """
-    global _memos
+    global _cache
     known = dict(zip(data.decode("utf-8", "surrogatepass").split("\0"), digests))
-    survey, lineage = _Survey(roots, skip, known, limits), hash((*roots, *skip, limits["file"]))
-    pending = [(root, Ignore.at(root, root, _IGNORE_FILES), lineage) for root in roots]
+    scanner, rules_key = _Scanner(roots, skip, known, limits), hash((*roots, *skip, limits["file"]))
+    pending = [(root, Ignore.at(root, root, _IGNORE_FILES), rules_key) for root in roots]
     while pending:
         if call.cancelled:
             raise Refusal("Cancelled.", "cancelled")
         try:
-            pending += survey.visit(*pending.pop())
+            pending += scanner.visit(*pending.pop())
         except OSError:  # it is then not reached
             continue
-    _memos = survey.memos
-    gone = {folder: not _vanished(folder) for folder in known if folder not in survey.reached}
-    return {"now": survey.now, "listings": survey.listings, "gone": gone}
+    _cache = scanner.cache
+    gone = {folder: not _vanished(folder) for folder in known if folder not in scanner.reached}
+    return {"now": scanner.now, "listings": scanner.listings, "gone": gone}
 
 
 def _listed(row: Row, now: int) -> tuple[str, int, bool, bool, str]:
@@ -74,7 +74,7 @@ def _vanished(folder: str) -> bool:
         return isinstance(error, (FileNotFoundError, NotADirectoryError))
 
 
-class _Survey:
+class _Scanner:
     """Reads folders, and gives up as soon as they pass a limit."""
 
     def __init__(
@@ -83,30 +83,30 @@ class _Survey:
         self.now = clock()
         self.listings: list[tuple[str, int, list[Any]]] = []
         self.reached: set[str] = set()
-        self.memos: dict[str, Memo] = {}
+        self.cache: dict[str, CachedFolder] = {}
         self._roots, self._skip = roots, [os.path.split(path) for path in skip]
         self._known, self._limits = known, limits
         self._entries, self._bytes = limits["entries"], limits["bytes"]  # what is left of each
         self._deadline = time.monotonic() + limits["seconds"]
 
-    def visit(self, folder: str, rules: Ignore, lineage: int) -> list[Visit]:
+    def visit(self, folder: str, rules: Ignore, rules_key: int) -> list[Visit]:
         """Gives the subfolders to visit next."""
         if folder in self.reached:
             return []
-        memo = _memos.get(folder)
+        cached = _cache.get(folder)
         if (
-            memo
-            and memo.digest == self._known.get(folder)
-            and memo.holds(folder, lineage, self.now)
+            cached
+            and cached.digest == self._known.get(folder)
+            and cached.is_current(folder, rules_key, self.now)
         ):
-            self._spend(*memo.cost)
-            self.memos[folder], inner = memo, memo.inner
+            self._spend(*cached.cost)
+            self.cache[folder], inner = cached, cached.inner
         else:
-            inner = self._list(folder, rules, lineage)
+            inner = self._list(folder, rules, rules_key)
         self.reached.add(folder)
         return inner
 
-    def _list(self, folder: str, rules: Ignore, lineage: int) -> list[Visit]:
+    def _list(self, folder: str, rules: Ignore, rules_key: int) -> list[Visit]:
         own, entries = os.lstat(folder), self._entries_of(folder)
         rules = rules if folder in self._roots else rules.read(folder, entries)
         rows, subfolders, size = self._rows(entries, rules)
@@ -119,13 +119,13 @@ class _Survey:
             self.listings.append((folder, digest, listed))
 
         statuses = {".": own, **{row[0]: row[2] for row in rows}}
-        below = hash((lineage, ".git" in entries))
+        below = hash((rules_key, ".git" in entries))
         if status := statuses.get(".gitignore"):
             below = hash((below, signature(status) if settled(status, self.now) else self.now))
         inner = [(entry.path, rules.enter(entry.name), below) for entry in subfolders]
         if digest and settled(own, self.now) and REPOSITORIES.isdisjoint(entries):
             cost = (len(entries), size)
-            self.memos[folder] = Memo(lineage, self.now, statuses, digest, inner, cost)
+            self.cache[folder] = CachedFolder(rules_key, self.now, statuses, digest, inner, cost)
         return inner
 
     def _spend(self, entries: int, size: int) -> None:

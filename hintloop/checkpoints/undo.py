@@ -4,24 +4,26 @@ import sqlite3
 from collections.abc import Iterable
 from contextlib import suppress
 
-from hintloop.checkpoints.record import DOUBTS, Record
+from hintloop.checkpoints.changes import CONFLICTS, RunChanges
 from hintloop.checkpoints.recorder import Recorder
 from hintloop.checkpoints.store import Store, packed
 from hintloop.checkpoints.tree import Step
 from hintloop.workspace.patterns import within
 
 
-def travel(recorder: Recorder, run: str, record: Record, *, back: bool) -> dict[str, str]:
+def undo_or_redo(recorder: Recorder, run: str, found: RunChanges, *, back: bool) -> dict[str, str]:
     """Gives each path's outcome: "done", "needless", or why it was left."""
     store, outcomes, steps = recorder.store, {}, []
     protected = recorder.tree.guarded()
-    for path, (change, *more) in record.changes.items():
+    for path, (change, *more) in found.changes.items():
         guarded = within(path, protected)
-        doubt = "between" if more else "guarded" if guarded and not change.edited else change.doubt
-        if not back and (path in record.stayed or more or change.doubt):
+        conflict = (
+            "between" if more else "guarded" if guarded and not change.edited else change.conflict
+        )
+        if not back and (path in found.skipped or more or change.conflict):
             continue
-        if doubt:
-            outcomes[path] = DOUBTS[doubt]
+        if conflict:
+            outcomes[path] = CONFLICTS[conflict]
         else:
             states = (change.after, change.before) if back else (change.before, change.after)
             steps.append(Step(path, *states, unconfined=guarded))
@@ -32,11 +34,11 @@ def travel(recorder: Recorder, run: str, record: Record, *, back: bool) -> dict[
             store.plain(step.wanted)
         loaded = ((step, store.content(step.wanted)) for step in _ordered(steps))
         outcomes |= {step.path: outcome for step, outcome in recorder.tree.restore(loaded)}
-        recorder.disown([path for path, outcome in outcomes.items() if outcome == "done"])
+        recorder.refresh([path for path, outcome in outcomes.items() if outcome == "done"])
     # On a second try, what needs no change may be the work of the first.
-    moved = ("done",) if record.status == "done" else ("done", "needless")
-    stayed = [path for path, outcome in outcomes.items() if outcome not in moved]
-    _mark(store, run, "undone" if back else "done", stayed if back else ())
+    moved = ("done",) if found.status == "done" else ("done", "needless")
+    skipped = [path for path, outcome in outcomes.items() if outcome not in moved]
+    _mark(store, run, "undone" if back else "done", skipped if back else ())
     return outcomes
 
 
@@ -46,13 +48,13 @@ def _ordered(steps: list[Step]) -> list[Step]:
     return removals + sorted(step for step in steps if step.wanted)
 
 
-def _mark(store: Store, run: str, status: str, stayed: Iterable[str] = ()) -> None:
+def _mark(store: Store, run: str, status: str, skipped: Iterable[str] = ()) -> None:
     # Undo must work on a disk that the run has filled. These notes only make redo more exact.
     with suppress(sqlite3.OperationalError), store.transaction():
         store.sql("UPDATE runs SET status = ? WHERE id = ? AND status != 'expired'", (status, run))
         if status == "done":
-            store.sql("UPDATE changes SET stayed = 0 WHERE run = ?", (run,))
+            store.sql("UPDATE changes SET skipped = 0 WHERE run = ?", (run,))
         store.db.executemany(
-            "UPDATE changes SET stayed = 1 WHERE run = ? AND path = ?",
-            ((run, packed(path)) for path in stayed),
+            "UPDATE changes SET skipped = 1 WHERE run = ? AND path = ?",
+            ((run, packed(path)) for path in skipped),
         )

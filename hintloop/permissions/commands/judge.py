@@ -6,11 +6,10 @@ import shlex
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
-from hintloop.permissions import destructive, read_only, shell_state, wrappers
 from hintloop.permissions.actions import Verdict, forbidden, plan_refusal
-from hintloop.permissions.git_reach import beyond_sandbox
-from hintloop.permissions.losses import loss_by, loss_by_removal
-from hintloop.permissions.parts import Part, parts_of, rough_parts
+from hintloop.permissions.commands import destructive, read_only, shell_state, wrappers
+from hintloop.permissions.commands.parts import Part, parts_of, rough_parts
+from hintloop.permissions.commands.sandbox_limits import beyond_sandbox
 from hintloop.permissions.places import Places
 from hintloop.permissions.rules import Rules
 
@@ -58,7 +57,7 @@ class CommandJudge:
             return None
         # The sandbox holds parts of .git in place.
         if (
-            loss_by_removal(self._parts, self._state, self._places.folders)
+            destructive.loss_by_removal(self._parts, self._state, self._places.folders)
             == destructive.REPOSITORY
         ):
             return "The sandbox cannot remove a repository."
@@ -75,7 +74,7 @@ class CommandJudge:
             return Verdict("deny", f"Only commands that are plainly read-only run. {refusal}")
         if mode == "bypass" or self._allow.for_whole_command(self._command):
             return Verdict("allow", read_only=reads)
-        if loss := loss_by(self._parts, self._state, self._places.folders):
+        if loss := destructive.loss_by(self._parts, self._state, self._places.folders):
             return Verdict("ask", loss, self._exact_rule())
         unchecked = self._deny.commands and any(part.nameless for part in self._parts)
         if any_command and not unchecked:

@@ -11,15 +11,15 @@ import zlib
 from contextlib import contextmanager, suppress
 
 from .call import Call, Refusal
-from .capture import Scope, digest, look
-from .listing import CACHES
+from .checkpoint_read import Scope, digest, look
+from .checkpoint_scan import CACHES
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator
     from typing import Any
 
-_PASSING = (errno.ENOSPC, errno.EDQUOT, errno.EIO, errno.EMFILE)  # worth another try
+_TRANSIENT = (errno.ENOSPC, errno.EDQUOT, errno.EIO, errno.EMFILE)  # worth another try
 _CHANGED = "it has changed since"
 
 
@@ -40,7 +40,7 @@ def apply(call: Call, steps: list[list[Any]], data: bytes, scope: dict[str, Any]
         try:
             outcomes.append(_step(path, expected, wanted, content, covered.largest))
         except OSError as error:
-            if error.errno in _PASSING:
+            if error.errno in _TRANSIENT:
                 raise OSError(error.errno, error.strerror, path) from None
             outcomes.append(f"it cannot be changed ({error.strerror})")
     return {"outcomes": outcomes}

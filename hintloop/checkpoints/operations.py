@@ -7,20 +7,20 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from hintloop.checkpoints import upkeep
-from hintloop.checkpoints.record import Change, Record, explain
+from hintloop.checkpoints import cleanup
+from hintloop.checkpoints.changes import Change, RunChanges, explain
 from hintloop.checkpoints.recorder import Recorder
 from hintloop.checkpoints.report import UndoReport, shown
 from hintloop.checkpoints.store import LostContent, Store, delete, is_damage
-from hintloop.checkpoints.travel import travel
 from hintloop.checkpoints.tree import Tree
+from hintloop.checkpoints.undo import undo_or_redo
 from hintloop.errors import ConversationError, WorkspaceError
 
 _FAILURES = (sqlite3.Error, OSError, WorkspaceError)
 _WORTH_A_NOTICE = ("large", "outside", "unreadable", "huge")  # ignored files change all the time
 
 
-class Ledger:
+class Operations:
     """For one thread at a time. Nothing is opened until a call may change something."""
 
     def __init__(self, path: Path | None, tree: Tree, notify: Callable[[str], None]) -> None:
@@ -62,16 +62,16 @@ class Ledger:
             return False
         return True
 
-    def beat(self, id: str, seconds: float) -> None:
+    def heartbeat(self, id: str, seconds: float) -> None:
         with suppress(*_FAILURES), self._open() as recorder, recorder.store.transaction():
-            recorder.calls.beat(id, seconds)
+            recorder.calls.heartbeat(id, seconds)
 
     def end(self, id: str, run: str, seconds: float) -> list[Change]:
         try:
             with self._open() as recorder:
                 changes = recorder.end(id, run)
         except _FAILURES as error:
-            self.beat(id, seconds)  # a later scan can then tell which changes were this call's
+            self.heartbeat(id, seconds)  # a later scan can then tell which changes were this call's
             self._missed(run, error)
             return []
         missed = [change for change in changes if change.gap in _WORTH_A_NOTICE]
@@ -105,36 +105,36 @@ class Ledger:
             self._told[run].add(topic)
             self._notify(notice)
 
-    def tidy(self) -> None:
+    def clean_up(self) -> None:
         with suppress(*_FAILURES), self._open() as recorder:
-            upkeep.tidy(recorder.store, self._tree.limits)
+            cleanup.clean_up(recorder.store, self._tree.limits)
 
     def files(self, run: str) -> list[str]:
         with suppress(*_FAILURES):
-            return sorted(map(self.relative, self._record(run, recover=False).files))
+            return sorted(map(self.relative, self._load(run, recover=False).files))
         return []
 
     def diff(self, run: str) -> str:
         from hintloop.checkpoints.patch import patch
 
         with _explained("Cannot read the run's changes"):
-            if not (record := self._record(run)).changes:
+            if not (found := self._load(run)).changes:
                 return ""
             with self._open() as recorder, recorder.store.transaction(write=False):
-                every = (change for chain in record.changes.values() for change in chain)
+                every = (change for chain in found.changes.values() for change in chain)
                 return "".join(patch(recorder.store, self.relative(c.path), c) for c in every)
 
-    def travel(self, run: str, *, back: bool) -> UndoReport:
+    def undo_or_redo(self, run: str, *, back: bool) -> UndoReport:
         outcomes: dict[str, str] = {}
         with _explained(f"{'Undo' if back else 'Redo'} stopped, and can be run again"):
-            if (record := self._record(run)).changes:
+            if (found := self._load(run)).changes:
                 with self._open() as recorder:
                     try:
-                        outcomes = travel(recorder, run, record, back=back)
+                        outcomes = undo_or_redo(recorder, run, found, back=back)
                     except LostContent:  # for good, so it must not bar the way to earlier runs
                         self._unwatched[run] = "lost"
-        gaps = {self.relative(path): change.gap for path, change in record.gaps.items()}
-        if whole := "expired" if record.status == "expired" else self._unwatched.get(run):
+        gaps = {self.relative(path): change.gap for path, change in found.gaps.items()}
+        if whole := "expired" if found.status == "expired" else self._unwatched.get(run):
             gaps["."] = whole
         named = {self.relative(path): outcome for path, outcome in outcomes.items()}
         left = {path: why for path, why in named.items() if why not in ("done", "needless")}
@@ -145,15 +145,15 @@ class Ledger:
             {path: explain(gap, self._tree.limits) for path, gap in gaps.items()} | left,
         )
 
-    def _record(self, run: str, *, recover: bool = True) -> Record:
+    def _load(self, run: str, *, recover: bool = True) -> RunChanges:
         if not self._recorder and not (self._path and self._path.exists()):
-            return Record()
+            return RunChanges()
         with self._open() as recorder:
             if recover:
                 with recorder.store.transaction():
                     recorder.recover()
             with recorder.store.transaction(write=False):
-                return Record.load(recorder.store, run)
+                return RunChanges.load(recorder.store, run)
 
     def relative(self, path: str) -> str:
         return os.path.relpath(path, self._tree.roots[0]).replace(os.sep, "/")

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from itertools import dropwhile, takewhile
 from os.path import basename
 
-from hintloop.permissions.options import split
-from hintloop.permissions.read_only import GIT_VALUED
+from hintloop.permissions.commands.options import split
+from hintloop.permissions.commands.read_only import GIT_VALUED
 
 _VALUED = {
     "env": "-u -C --unset --chdir",

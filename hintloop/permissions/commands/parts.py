@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from hintloop.permissions import wrappers
-from hintloop.permissions.shell_syntax import Command, Compound, Script, Word, parse, words_of
+from hintloop.permissions.commands import wrappers
+from hintloop.permissions.commands.syntax import Command, Compound, Script, Word, parse, words_of
 from hintloop.workspace import Workspace
 from hintloop.workspace.machine import Machine
 

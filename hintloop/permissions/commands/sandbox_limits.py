@@ -3,9 +3,9 @@
 import os
 from collections.abc import Sequence
 
-from hintloop.permissions import wrappers
-from hintloop.permissions.options import split
-from hintloop.permissions.parts import Part
+from hintloop.permissions.commands import wrappers
+from hintloop.permissions.commands.options import split
+from hintloop.permissions.commands.parts import Part
 from hintloop.workspace.patterns import within
 from hintloop.workspace.sandbox.repository import checkout_of
 

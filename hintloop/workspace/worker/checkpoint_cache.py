@@ -1,6 +1,6 @@
 """Lets a scan pass over a folder that has not changed, with one `stat` for each entry.
 
-It only saves time. A worker that has no memos gives the same answers.
+It only saves time. A worker that has no cache gives the same answers.
 """
 
 from __future__ import annotations
@@ -21,15 +21,15 @@ if TYPE_CHECKING:
 
 _USABLE = os.stat in os.supports_dir_fd
 # So that ignore rules from outside the tree, such as the user's own, take hold in the end.
-_LIFE = 300 * 1_000_000_000
+_LIFETIME = 300 * 1_000_000_000
 
 
-class Memo:
-    __slots__ = ("_lineage", "_made", "_names", "_stamp", "cost", "digest", "inner")
+class CachedFolder:
+    __slots__ = ("_made", "_names", "_rules_key", "_stamp", "cost", "digest", "inner")
 
     def __init__(
         self,
-        lineage: int,
+        rules_key: int,
         now: int,
         statuses: dict[str, os.stat_result],
         digest: int,
@@ -37,12 +37,12 @@ class Memo:
         cost: tuple[int, int],
     ) -> None:
         """`statuses` has ".", taken before the listing, which vouches for the names."""
-        self._lineage, self._made = lineage, now
+        self._rules_key, self._made = rules_key, now
         self._names, self._stamp = list(statuses), _stamp(statuses.values())
         self.digest, self.inner, self.cost = digest, inner, cost
 
-    def holds(self, folder: str, lineage: int, now: int) -> bool:
-        if not (_USABLE and lineage == self._lineage and 0 <= now - self._made < _LIFE):
+    def is_current(self, folder: str, rules_key: int, now: int) -> bool:
+        if not (_USABLE and rules_key == self._rules_key and 0 <= now - self._made < _LIFETIME):
             return False
         try:
             handle = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from hintloop.checkpoints.limits import MB, Limits
 from hintloop.checkpoints.store import Store, unpacked
 
-DOUBTS = {
+CONFLICTS = {
     "between": "it was also changed between the run's tool calls",
     "shared": "another agent's command was running when it changed",
     "crash": "it changed during or after a call that was cut short",
@@ -34,7 +34,7 @@ class Change(NamedTuple):
     path: str
     before: str
     after: str
-    doubt: str = ""
+    conflict: str = ""
     edited: bool = False  # by edit tools alone
 
     @property
@@ -56,33 +56,33 @@ def explain(gap: str, limits: Limits) -> str:
 
 
 @dataclass
-class Record:
+class RunChanges:
     status: str = "done"  # or undoing, undone or expired
     # A path has more than one change only where someone else's came between.
     changes: dict[str, list[Change]] = field(default_factory=dict)
     gaps: dict[str, Change] = field(default_factory=dict)
-    stayed: set[str] = field(default_factory=set)  # undo did not move these, so nor does redo
+    skipped: set[str] = field(default_factory=set)  # undo did not move these, so nor does redo
 
     @classmethod
-    def load(cls, store: Store, run: str) -> "Record":
+    def load(cls, store: Store, run: str) -> "RunChanges":
         status = store.sql("SELECT status FROM runs WHERE id = ?", (run,)).fetchone()
-        record = cls(*status or ())
+        found = cls(*status or ())
         chains: dict[str, list[Change]] = defaultdict(list)
         query = "SELECT * FROM changes WHERE run = ? ORDER BY id"
-        for _, _, path, *states, stayed in store.sql(query, (run,)):
+        for _, _, path, *states, skipped in store.sql(query, (run,)):
             change = Change(unpacked(path), *states)
             _extend(chains[change.path], change)
-            if stayed:
-                record.stayed.add(change.path)
+            if skipped:
+                found.skipped.add(change.path)
         for path, chain in sorted(chains.items()):
             for change in chain:
                 if change.before == change.after:
                     continue
                 if change.gap:
-                    record.gaps[path] = change
+                    found.gaps[path] = change
                 else:
-                    record.changes.setdefault(path, []).append(change)
-        return record
+                    found.changes.setdefault(path, []).append(change)
+        return found
 
     @property
     def files(self) -> list[str]:
@@ -92,7 +92,7 @@ class Record:
 
 def _extend(chain: list[Change], change: Change) -> None:
     if chain and (last := chain[-1]).after == change.before:
-        doubt, edited = last.doubt or change.doubt, last.edited and change.edited
-        chain[-1] = Change(last.path, last.before, change.after, doubt, edited)
+        conflict, edited = last.conflict or change.conflict, last.edited and change.edited
+        chain[-1] = Change(last.path, last.before, change.after, conflict, edited)
     else:
         chain.append(change)

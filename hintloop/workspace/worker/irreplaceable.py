@@ -9,8 +9,8 @@ from contextlib import suppress
 from itertools import islice
 
 from .call import Call
+from .checkpoint_scan import REPOSITORIES
 from .ignore import Ignore
-from .listing import REPOSITORIES
 from .stamps import born
 
 TYPE_CHECKING = False
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from collections.abc import Iterator
     from typing import Any
 
-_REMADE = re.compile(
+_REBUILDABLE = re.compile(
     r"node_modules|vendor|deps|Pods|\.?venv.*|\.[tn]ox|\.eggs|.*\.egg-info"
     r"|[._]?(build|dist|out|target|bin|obj|site|te?mp|logs?|generated)([-_].*)?|.*[-_]build"
     r"|\.(next|nuxt|svelte-kit|angular|turbo|vite|output|gradle|dart_tool|hypothesis|DS_Store)"
@@ -62,7 +62,7 @@ def _walk(
     """Follows `route`, then yields every file and repository, and whether undo leaves it out."""
     with suppress(OSError):
         for name in route[:1] or sorted(os.listdir(folder)):
-            if _REMADE.fullmatch(name):
+            if _REBUILDABLE.fullmatch(name):
                 continue
             status = os.lstat(path := os.path.join(folder, name))
             is_folder = stat.S_ISDIR(status.st_mode)

@@ -1,0 +1,160 @@
+"""What a command line would destroy that undo has no copy of: ignored files and git's own data."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import pairwise
+from pathlib import PurePath
+from typing import TYPE_CHECKING
+
+from hintloop.checkpoints.limits import Limits
+from hintloop.permissions.commands import wrappers
+from hintloop.permissions.commands.options import split
+from hintloop.permissions.commands.parts import Part
+from hintloop.permissions.commands.read_only import GIT_VALUED
+from hintloop.workspace.patterns import within
+
+if TYPE_CHECKING:
+    from hintloop.system_state import SystemState
+
+REPOSITORY = "It destroys the repository's data, which undo cannot restore."
+_HISTORY = "It discards git history, which undo cannot restore."
+
+
+def loss_by(parts: Sequence[Part], state: "SystemState", folders: Sequence[str]) -> str | None:
+    """A sentence for the user about the first loss."""
+    return (
+        _first(_loss_by_git(argv) for _, argv in _commands(parts))
+        or loss_by_removal(parts, state, folders)
+        or _loss_by_empty_variable(parts, state)
+        or _loss_of_files(parts, state, folders)
+    )
+
+
+def loss_by_removal(
+    parts: Sequence[Part], state: "SystemState", folders: Sequence[str]
+) -> str | None:
+    removed = _removed(_commands(parts), state)
+    return _first(_loss_by_removing(path, folders) for path in removed)
+
+
+def _loss_by_empty_variable(parts: Sequence[Part], state: "SystemState") -> str | None:
+    names = [name for _, argv in _commands(parts) for name in _root_if_empty(argv)]
+    if not names:
+        return None
+    shell = state.shell
+    known = {"PWD", *state.workspace.launch.env, *shell.variables}
+    known.update(key.partition(" ")[2] for key in shell.definitions)
+    for part in parts:  # `read`, `export` and their like name a variable as an argument
+        known.update(part.assigned, (word.partition("=")[0] for word in part.argv))
+    unset = next((name for name in names if name not in known), None)
+    return unset and f"${unset} is not set, so it would remove everything that it can reach."
+
+
+def _loss_of_files(
+    parts: Sequence[Part], state: "SystemState", folders: Sequence[str]
+) -> str | None:
+    removed = _removed(((p, argv) for p, argv in _commands(parts) if argv[0] != "mv"), state)
+    written = [path for part in parts for path in part.locate(part.emptied)]
+    for part, argv in _commands(parts):
+        written += part.locate(overwritten_paths(argv, into_folder=True))
+    if not (removed or any(written)):
+        return None
+    path = state.workspace.request(
+        "irreplaceable.find",
+        removed=removed,
+        overwritten=[path for path in written if path and "\0" not in path],
+        roots=folders,
+        since=state.policy.started,
+        largest=Limits.file_bytes,
+    )["path"]
+    return f"It destroys {state.display(path)}, of which undo has no copy." if path else None
+
+
+def _commands(parts: Sequence[Part]) -> Iterator[tuple[Part, list[str]]]:
+    return ((part, wrappers.plain_form(part.argv)) for part in parts if part.argv)
+
+
+def _removed(commands: Iterable[tuple[Part, list[str]]], state: "SystemState") -> list[str]:
+    """Real paths, but for the last name, since removing a link leaves its target."""
+    found = (path for p, argv in commands for path in p.locate(removed_paths(argv)))
+    places = [os.path.split(path) for path in found if path and "\0" not in path]
+    folders = state.workspace.real_paths(*(folder for folder, _ in places)) if places else []
+    pairs = zip(folders, places, strict=True)
+    return [os.path.normpath(os.path.join(folder, name)) for folder, (_, name) in pairs]
+
+
+def _first(losses: Iterable[str | None]) -> str | None:
+    return next(filter(None, losses), None)
+
+
+def removed_paths(argv: Sequence[str]) -> list[str]:
+    """The arguments that a command removes, or moves away."""
+    operands = split(argv[1:]).operands
+    if argv[0] in ("rm", "shred", "unlink", "truncate"):
+        return operands
+    if argv[0] == "mv":
+        return operands[:-1]
+    if argv[0] == "find" and {"-delete", "rm"} & set(argv):
+        filters = {arg for arg in argv if arg.startswith("-")} - {"-delete", "-type", "-mindepth"}
+        named = [
+            arg
+            for before, arg in pairwise(argv)
+            if ".git" in PurePath(arg).parts and before != "-path"
+        ]
+        return named if filters - {"-exec", "-r", "-rf", "-f"} else list(argv[1:2])
+    return []
+
+
+def overwritten_paths(argv: Sequence[str], *, into_folder: bool = False) -> list[str]:
+    """Where a copy or a move lands. With `into_folder`, also where it would in a folder."""
+    given = split(argv[1:])
+    if argv[0] == "tee":
+        return [] if given.has("-a --append") else given.operands
+    careful = given.has("-n -i -b -t --no-clobber --backup --target-directory")
+    if argv[0] not in ("cp", "mv") or careful or not given.operands:
+        return []
+    *sources, target = given.operands
+    return [target, *(f"{target}/{PurePath(path).name}" for path in sources if into_folder)]
+
+
+def _root_if_empty(argv: Sequence[str]) -> list[str]:
+    """The variables that would turn `rm -r $NAME/*` on the whole disk if they were empty."""
+    found = (re.fullmatch(r'"?\$\{?([A-Za-z_]\w*)\}?"?/"?\*', arg) for arg in argv[1:])
+    return [match[1] for match in found if match and argv[0] == "rm"]
+
+
+def _loss_by_removing(path: str, folders: Sequence[str]) -> str | None:
+    if any(within(folder, [path]) for folder in folders):
+        return "It removes the whole project, with files that undo cannot restore."
+    if ".git" in PurePath(path).parts and not path.endswith(".lock") and within(path, folders):
+        return REPOSITORY
+    return None
+
+
+def _loss_by_git(argv: Sequence[str]) -> str | None:
+    if argv[0] != "git" or not (words := split(argv[1:], GIT_VALUED, stop=True).operands):
+        return None
+    name, given = words[0], split(words[1:], "-e --exclude")
+    if given.has("--dry-run") or (name in ("clean", "push", "prune") and given.has("-n")):
+        return None
+    if name == "clean" and given.has("-x -X"):
+        return "It deletes ignored files, which undo cannot restore."
+    if name == "clean" and len(given.values("-f --force")) > 1:
+        return "It deletes nested repositories, which undo cannot restore."
+    if name == "push" and (
+        given.has("-f -d --force-with-lease --delete --mirror --prune")
+        or any(operand.startswith(("+", ":")) for operand in given.operands)
+    ):
+        return "It overwrites or deletes history on the remote, which undo cannot restore."
+    first = "".join(given.operands[:1])
+    discards = {
+        "stash": first in ("drop", "clear"),
+        "reflog": first in ("expire", "delete", "drop"),
+        "branch": given.has("-D") or (given.has("-d --delete") and given.has("-f --force")),
+        "update-ref": given.has("-d"),
+        "gc": given.has("--prune"),
+        "worktree": first == "remove" and given.has("-f --force"),
+        **dict.fromkeys(("prune", "filter-branch", "filter-repo"), True),
+    }
+    return _HISTORY if discards.get(name) else None
