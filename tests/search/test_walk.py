@@ -5,6 +5,7 @@ import subprocess
 
 import pytest
 
+from hintloop.workspace.worker.ignore import Ignore
 from hintloop.workspace.worker.walk import walk
 
 
@@ -37,7 +38,7 @@ def test_git_rules_stop_at_a_nested_repository(project, lay):
     lay({".gitignore": "*.log\n", ".ignore": "*.tmp\n", "sub/.git/HEAD": ""})
     lay({"sub/a.log": "", "sub/a.tmp": ""})
     assert files(project) == [".gitignore", ".ignore", "sub/a.log"]
-    assert "sub/a.tmp" in files(project, ignore_files=[".gitignore"])
+    assert not Ignore.at(str(project / "sub"), None, [".gitignore"]).ignores("a.tmp", False)
 
 
 @pytest.mark.parametrize(
@@ -60,15 +61,15 @@ def test_many_stars_do_not_backtrack(project, lay):
 @pytest.mark.skipif(not shutil.which("git") or os.name == "nt", reason="needs git and POSIX names")
 def test_random_rules_agree_with_git(project, lay):
     rng = random.Random(3)
-    folders, names = ["a", "b", "ab", "a.d"], ["x", "x.c", "ab.c", "[x]", "y z", "!x"]
+    folders, names = ["a", "b", "ab", "a.d"], ["x", "x.c", "ab.c", "[x]", "y z", "!x", "[x", "x "]
     parts = [*folders, *names, "*", "**", "*.c", "?", "a*", "[a-b]", "[!a]*", r"\[x]", "*a*b*"]
-    parts += ["[[:alpha:]].c", r"\!x"]
+    parts += ["[[:alpha:]].c", r"\!x", "[x", "[]x]", "[x]*", "[^/]", "x ", r"x\ ", r"x\  ", r"x\\ "]
 
     def rule():
         body = "/".join(rng.choices(parts, k=rng.choice([1, 1, 2, 3])))
         return rng.choice(["", "", "!", "/", "!/"]) + body + rng.choice(["", "", "/"])
 
-    for case in range(60):
+    for case in range(100):
         places = ["/".join(rng.choices(folders, k=rng.randrange(4))) or "." for _ in range(14)]
         tree = {f"{place}/{rng.choice(names)}": "" for place in places}
         for place in (".", *places[:2]):

@@ -153,10 +153,7 @@ class _Scanner:
         self, entries: dict[str, os.DirEntry[str]], rules: Ignore
     ) -> tuple[list[Row], list[os.DirEntry[str]], int]:
         """A row for each entry, the subfolders to go into, and the size of what is covered."""
-        suspects = set(_SPECIAL.intersection(entries))
-        for _, globs in rules.layers:
-            for names in globs.names:
-                suspects.update(filter(names.fits, entries))
+        suspects = _SPECIAL.intersection(entries) | rules.candidates(entries)
         rows: list[Row] = []
         inner, size, largest = [], 0, self._limits["file"]
         for name, entry in entries.items():

@@ -13,7 +13,8 @@ from itertools import count
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Iterable
+    from collections.abc import Callable, Collection, Iterable
+    from typing import Any
 
     Parts = tuple[str, ...]
     Rule = tuple[int, bool, bool]  # its rank, whether it is negated, whether it is for folders only
@@ -34,38 +35,36 @@ POSIX_CLASSES = {
     "word": "0-9A-Za-z_",
     "xdigit": "0-9A-Fa-f",
 }
-_TOKEN = re.compile(r"\\.|\*+|\[[!^]?\]?(?:\[:\w+:\]|\\.|[^\]\\])*\]|.", re.DOTALL)
+_BRACKET = r"\[([!^]?)(\]?(?:\[:\w+:\]|\\.?|[^\]\\])*)(\]?)"
+_TOKEN = re.compile(rf"\\.|\*+|{_BRACKET}|.", re.DOTALL)
+_COMPONENT = re.compile(rf"(?:\\[^/]|{_BRACKET}|[^/])+")  # a slash in brackets does not end one
 _MEMBER = re.compile(r"\[:(\w+):\]|\\?(.)(?:-\\?(.))?", re.DOTALL)
 _WILD = re.compile(r"[*?\[\\]")
 _group_numbers = count()
 
 
-def is_plain(part: str) -> bool:
-    return not _WILD.search(part)
-
-
-def _bracket(token: str) -> str:
-    negated = token[1] in "!^"
+def _bracket(negation: str, inside: str, closing: str) -> str:
     members = ""
-    for name, low, high in _MEMBER.findall(token[1 + negated : -1]):
+    for name, low, high in _MEMBER.findall(inside):
         if name:
             members += POSIX_CLASSES.get(name, "")
         else:
             members += re.escape(low) + (f"-{re.escape(high)}" if high > low else "")
-    return f"[{'^' * negated}{members}]" if members else re.escape(token)
+    # As in git, a bracket that is never closed matches nothing.
+    return f"[{'^' * len(negation)}{members}]" if members and closing else "(?!)"
 
 
 @lru_cache(maxsize=4096)
 def _source(part: str) -> str:
     """The regular expression for one component."""
     runs = [""]  # what lies between the stars
-    for token in _TOKEN.findall(part):
-        if token[0] == "*":
+    for token in _TOKEN.finditer(part):
+        if token[0][0] == "*":
             runs.append("")
-        elif token[0] == "[" and len(token) > 1:
-            runs[-1] += _bracket(token)
+        elif token[0][0] == "[":
+            runs[-1] += _bracket(*token.groups())
         else:
-            runs[-1] += "." if token == "?" else re.escape(token[-1])
+            runs[-1] += "." if token[0] == "?" else re.escape(token[0][-1])
     if len(runs) <= 3:
         return ".*".join(runs)
     # Each run commits to its first fit, or many stars could backtrack for hours.
@@ -77,79 +76,89 @@ def _source(part: str) -> str:
 def _any_of(parts: Iterable[str], fold: bool) -> Callable[[str], object]:
     """Tests a name against all the parts at once. Common openings are tried only once."""
     tails: dict[str, list[str]] = {"": [], r".*\.": [], ".*": []}
-    for source in map(_source, sorted(set(parts))):
+    for source in map(_source, sorted(parts)):
         opening = next(o for o in (r".*\.", ".*", "") if source.startswith(o))
         tails[opening].append(source[len(opening) :])
     union = "|".join(f"{opening}(?:{'|'.join(rest)})" for opening, rest in tails.items() if rest)
-    return re.compile(union or "(?!)", re.DOTALL | (re.IGNORECASE if fold else 0)).fullmatch
+    return re.compile(union, re.DOTALL | (re.IGNORECASE if fold else 0)).fullmatch
 
 
 @lru_cache(maxsize=4096)
 def _test(part: str, fold: bool) -> Callable[[str], object]:
-    if not fold and is_plain(part):
-        return part.__eq__
-    if not fold and part[0] == "*" and is_plain(suffix := part[1:]):
+    if not fold and part[0] == "*" and not _WILD.search(suffix := part[1:]):
         return lambda name: name.endswith(suffix)
     return _any_of([part], fold)
 
 
-class _Names:
-    """Rules for the names in one folder."""
+class _Table:
+    """Patterns for one component, each with a value. Any number of plain ones cost one look-up."""
 
-    def __init__(self, rules: list[tuple[str, Rule]], fold: bool) -> None:
-        self.fits = _any_of((part for part, _ in rules), fold)
-        self._rules = sorted(rules, key=lambda pair: pair[1], reverse=True)
-        self._fold = fold
-        self.simple = not any(negated or for_folders for _, (_, negated, for_folders) in rules)
+    def __init__(self, entries: Iterable[tuple[str, Any]], fold: bool) -> None:
+        self._plain: dict[str, list[Any]] = {}
+        self._wild: dict[str, list[Any]] = {}
+        for part, value in entries:
+            kind = self._wild if fold or _WILD.search(part) else self._plain
+            kind.setdefault(part, []).append(value)
+        self._fits_wild, self._fold = _any_of(self._wild, fold), fold
 
-    def last(self, name: str, is_folder: bool) -> Rule | None:
-        if self.fits(name):
-            for part, rule in self._rules:
-                if (is_folder or not rule[2]) and _test(part, self._fold)(name):
-                    return rule
-        return None
+    def __bool__(self) -> bool:
+        return bool(self._plain or self._wild)
+
+    def values(self, name: str) -> list[Any]:
+        """Those of the patterns that fit a name."""
+        found = list(self._plain.get(name, ()))
+        if self._wild and self._fits_wild(name):
+            for part, values in self._wild.items():
+                if _test(part, self._fold)(name):
+                    found += values
+        return found
+
+    def fitting(self, names: Collection[str]) -> set[str]:
+        found = self._plain.keys() & names if self._plain else set()
+        return found.union(filter(self._fits_wild, names)) if self._wild else found
 
 
 class GlobSet:
     """An ordered list of patterns, seen from one folder. It is false once none can match."""
 
     def __init__(
-        self, paths: Iterable[tuple[Parts, Rule]], fold: bool, anywhere: _Names | None = None
+        self, paths: Iterable[tuple[Parts, Rule]], anywhere: _Table, fold: bool, simple: bool
     ) -> None:
+        """`anywhere` has the rules for any depth. `simple`: none is negated or for folders."""
         live = set(paths)
         live |= {(parts[1:], rule) for parts, rule in live if parts[0] == "**"}
-        here = [(parts[0], rule) for parts, rule in live if len(parts) == 1]
-        self.names = [n for n in (anywhere, _Names(here, fold) if here else None) if n]
-        self._anywhere, self._fold = anywhere, fold
-        self._deep = [path for path in live if path[0][0] == "**"]
-        self._steps = [path for path in live if path[0][0] != "**" and len(path[0]) > 1]
-        self._is_step = _any_of((parts[0] for parts, _ in self._steps), fold)
-        self._elsewhere: GlobSet | None = None
+        here = _Table(((parts[0], rule) for parts, rule in live if len(parts) == 1), fold)
+        steps = ((p[0], (p[1:], rule)) for p, rule in live if p[0] != "**" and len(p) > 1)
+        self._names = [table for table in (anywhere, here) if table]
+        self._steps = _Table(steps, fold)
+        self._deep = [(parts, rule) for parts, rule in live if parts[0] == "**"]
+        self._anywhere, self._fold, self._simple = anywhere, fold, simple
+        self._can_match = bool(self._names or self._steps)
+        self._elsewhere: GlobSet | None = None  # the view from a folder that no pattern names
 
     @classmethod
     def parse(cls, patterns: Iterable[str], *, fold: bool = False) -> GlobSet:
         """Reads patterns in gitignore's syntax. `fold` ignores case."""
-        paths, anywhere = [], []
+        paths, anywhere, simple = [], [], True
         for rank, pattern in enumerate(patterns):
-            rule = (rank, pattern.startswith("!"), pattern.endswith("/"))
-            if not (parts := _split(pattern[rule[1] :].rstrip("/"))):
-                continue
+            negated, for_folders = pattern.startswith("!"), pattern.endswith("/")
+            simple = simple and not (negated or for_folders)
+            rule, parts = (rank, negated, for_folders), _split(pattern[negated:].rstrip("/"))
             if parts[:-1] == ("**",):
                 anywhere.append((parts[1], rule))
-            else:
+            elif parts:
                 paths.append((parts, rule))
-        return cls(paths, fold, _Names(anywhere, fold) if anywhere else None)
+        return cls(paths, _Table(anywhere, fold), fold, simple)
 
     def __bool__(self) -> bool:
-        return bool(self.names or self._steps)
+        return self._can_match
 
     def enter(self, name: str) -> GlobSet:
         """The same patterns, seen from a subfolder."""
-        if self._is_step(name):
-            taken = [(p[1:], rule) for p, rule in self._steps if _test(p[0], self._fold)(name)]
-            return GlobSet(self._deep + taken, self._fold, self._anywhere)
+        if taken := self._steps.values(name):
+            return GlobSet(self._deep + taken, self._anywhere, self._fold, self._simple)
         if self._elsewhere is None:
-            self._elsewhere = GlobSet(self._deep, self._fold, self._anywhere)
+            self._elsewhere = GlobSet(self._deep, self._anywhere, self._fold, self._simple)
             self._elsewhere._elsewhere = self._elsewhere
         return self._elsewhere
 
@@ -160,22 +169,24 @@ class GlobSet:
             globs = globs.enter(name)
         return globs
 
+    def candidates(self, names: Collection[str]) -> set[str]:
+        """The names that any pattern fits. No other has a verdict."""
+        return {name for table in self._names for name in table.fitting(names)}
+
     def chosen(self, files: list[str]) -> list[str]:
         """The file names whose verdict is True."""
-        fitting = {name for names in self.names for name in filter(names.fits, files)}
-        if all(names.simple for names in self.names):
-            return list(fitting)
-        return [name for name in fitting if self.verdict(name, False)]
+        found = self.candidates(files)
+        return list(found) if self._simple else [n for n in found if self.verdict(n, False)]
 
     def verdict(self, name: str, is_folder: bool) -> bool | None:
         """True if the last pattern that fits is plain, False if it is negated, None with none."""
-        found = [rule for names in self.names if (rule := names.last(name, is_folder))]
-        return not max(found)[1] if found else None
+        rules = [r for table in self._names for r in table.values(name) if is_folder or not r[2]]
+        return not max(rules)[1] if rules else None
 
 
 def _split(pattern: str) -> Parts:
     parts = [] if "/" in pattern or not pattern else ["**"]
-    for part in pattern.split("/"):
-        if part and (part != "**" or parts[-1:] != ["**"]):
+    for part in (found[0] for found in _COMPONENT.finditer(pattern)):
+        if part != "**" or parts[-1:] != ["**"]:
             parts.append(part)
     return (*parts, "*") if parts[-1:] == ["**"] else tuple(parts)

@@ -6,16 +6,16 @@ import os
 import re
 import sys
 
+from .call import Refusal
 from .globs import GlobSet
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Container, Sequence
+    from collections.abc import Collection, Container, Sequence
 
 # A later kind overrules an earlier one at any depth, as in ripgrep.
 IGNORE_FILES = (".gitignore", ".ignore", ".rgignore")
 _MOST_BYTES = 1024 * 1024
-_TRAILING_SPACE = re.compile(r"(?<![\\ ]) +$")
 _EXCLUDES_FILE = re.compile(r'^[ \t]*excludesfile[ \t]*=[ \t]*"?([^"\r\n#;]*)', re.I | re.M)
 _ANY_NAME = "\0"  # only a wildcard fits it
 
@@ -33,7 +33,14 @@ def _text(*path: str) -> str:
 
 def _rules(*path: str) -> GlobSet:
     lines = (line.rstrip("\r") for line in _text(*path).split("\n"))
-    return GlobSet.parse(_TRAILING_SPACE.sub("", line) for line in lines if line[:1] != "#")
+    return GlobSet.parse(_trimmed(line) for line in lines if line[:1] != "#")
+
+
+def _trimmed(line: str) -> str:
+    """Without its trailing spaces, but for one that a backslash escapes."""
+    bare = line.rstrip(" ")
+    backslashes = len(bare) - len(bare.rstrip("\\"))
+    return line[: len(bare) + backslashes % 2]
 
 
 def _repository_rules(folder: str) -> list[GlobSet]:
@@ -56,7 +63,7 @@ class Ignore:
         self, files: Sequence[str] = IGNORE_FILES, layers: Sequence[tuple[int, GlobSet]] = ()
     ) -> None:
         self.files = files
-        self.layers = layers  # each with its kind's index in `files`; the strongest comes first
+        self._layers = layers  # each with its kind's index in `files`; the strongest comes first
 
     @classmethod
     def at(cls, folder: str, project: str | None, files: Sequence[str] = IGNORE_FILES) -> Ignore:
@@ -64,13 +71,13 @@ class Ignore:
 
         They start at its repository's top, or with no repository at `project`.
         """
-        top, *below = _lineage(os.path.realpath(folder), project and os.path.realpath(project))
+        top, *below = _folders_from_top(folder, project)
         rules = cls(files).read(top)
         for path in below:
-            rules = rules.insist(path)
+            rules = rules.enter_named(path)
         return rules
 
-    def insist(self, subfolder: str) -> Ignore:
+    def enter_named(self, subfolder: str) -> Ignore:
         """The rules in a subfolder, its own included, without any that leave all of it out."""
         name = os.path.basename(subfolder)
         inner = self.enter(name).read(subfolder)
@@ -81,15 +88,15 @@ class Ignore:
 
     def enter(self, name: str) -> Ignore:
         """The rules that a subfolder inherits."""
-        layers = [(kind, inner) for kind, globs in self.layers if (inner := globs.enter(name))]
-        return self if layers == self.layers else Ignore(self.files, layers)
+        layers = [(kind, inner) for kind, globs in self._layers if (inner := globs.enter(name))]
+        return self if layers == self._layers else Ignore(self.files, layers)
 
     def read(self, folder: str, names: Container[str] | None = None) -> Ignore:
         """Adds the folder's own ignore files. `names` is its listing, where that is at hand."""
         if names is None:
             names = [n for n in (".git", *self.files) if os.path.lexists(os.path.join(folder, n))]
         own = [(kind, _rules(folder, n)) for kind, n in enumerate(self.files) if n in names]
-        inherited = self.layers
+        inherited = self._layers
         if ".git" in names and self.files:  # git's rules stop at a repository's edge
             own += [(0, globs) for globs in _repository_rules(folder)]
             inherited = [layer for layer in inherited if layer[0]]
@@ -98,15 +105,20 @@ class Ignore:
         layers = [layer for layer in (*own, *inherited) if layer[1]]
         return Ignore(self.files, sorted(layers, key=lambda layer: -layer[0]))
 
+    def candidates(self, names: Collection[str]) -> set[str]:
+        """The names that any rule fits. No other is ignored."""
+        return {name for _, globs in self._layers for name in globs.candidates(names)}
+
     def ignores(self, name: str, is_folder: bool) -> bool:
-        for _, globs in self.layers:
+        for _, globs in self._layers:
             if (verdict := globs.verdict(name, is_folder)) is not None:
                 return verdict
         return False
 
 
-def _lineage(folder: str, project: str | None) -> list[str]:
+def _folders_from_top(folder: str, project: str | None) -> list[str]:
     """The folders whose ignore files count, from the top down to `folder`."""
+    folder, project = os.path.realpath(folder), project and os.path.realpath(project)
     chain = [folder]
     while not os.path.lexists(os.path.join(chain[0], ".git")):
         if (parent := os.path.dirname(chain[0])) == chain[0]:
@@ -138,3 +150,7 @@ class Hidden:
 
     def covers(self, path: str) -> bool:
         return bool(self) and self.inside(path, os.path.isdir(path)) is None
+
+    def refuse(self, path: str) -> None:
+        if self.covers(path):
+            raise Refusal(f"A permission rule denies reading {path}.", "hidden")

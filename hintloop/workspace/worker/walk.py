@@ -6,44 +6,28 @@ import os
 import stat
 import sys
 
-from .ignore import IGNORE_FILES, Hidden, Ignore
+from .ignore import Hidden, Ignore
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Container, Iterator, Sequence
+    from collections.abc import Container, Iterator, Sequence
 
     from .globs import GlobSet
 
     Entry = os.DirEntry[str]
 
 
-def walk(
-    root: str,
-    *,
-    project: str | None = None,
-    hidden: Sequence[str] = (),
-    ignore_files: Sequence[str] = IGNORE_FILES,
-    descend: Callable[[Entry], bool] | None = None,
-    on_error: Callable[[OSError], object] | None = None,
-) -> Iterator[Entry]:
-    """Every entry below `root` but `.git`, in no fixed order, with a folder before its contents.
-
-    A folder is entered unless `descend` says no. One that cannot be listed goes to `on_error`.
-    """
-    pending = [Folder.at(root, project, hidden, ignore_files)]
+def walk(root: str, project: str | None = None, hidden: Sequence[str] = ()) -> Iterator[Entry]:
+    """Every entry below `root` but `.git`, in no fixed order. Unreadable folders count as empty."""
+    pending = [Folder.at(root, project, hidden)]
     while pending:
         folder = pending.pop()
         try:
             folders, others = folder.scan()
-        except OSError as error:
-            if on_error:
-                on_error(error)
+        except OSError:
             continue
-        yield from others
-        for entry in folders:
-            yield entry
-            if descend is None or descend(entry):
-                pending.append(folder.child(entry.name))
+        yield from (*others, *folders)
+        pending += [folder.child(entry.name) for entry in folders]
 
 
 class Folder:
@@ -61,16 +45,10 @@ class Folder:
         self._hiding = hiding  # None if the folder itself is hidden
 
     @classmethod
-    def at(
-        cls,
-        path: str,
-        project: str | None = None,
-        hidden: Sequence[str] = (),
-        ignore_files: Sequence[str] = IGNORE_FILES,
-    ) -> Folder:
+    def at(cls, path: str, project: str | None, hidden: Sequence[str]) -> Folder:
         """The top of a walk. It is listed even if it is ignored."""
-        secret = Hidden(hidden)
-        folder = cls(path, Ignore.at(path, project, ignore_files), secret, secret.inside(path))
+        denied = Hidden(hidden)
+        folder = cls(path, Ignore.at(path, project), denied, denied.inside(path))
         folder._unread = False
         return folder
 
@@ -80,7 +58,7 @@ class Folder:
             self._ignore, self._unread = self._ignore.read(self.path), False
         hiding = self._hiding and [inner for g in self._hiding if (inner := g.enter(name))]
         path = self.path + name if self.path.endswith(os.sep) else self.path + os.sep + name
-        ignore = self._ignore.insist(path) if name in spared else self._ignore.enter(name)
+        ignore = self._ignore.enter_named(path) if name in spared else self._ignore.enter(name)
         folder = Folder(path, ignore, self._hidden, hiding)
         folder._unread = name not in spared
         return folder
@@ -94,10 +72,9 @@ class Folder:
         if self._unread:
             self._ignore, self._unread = self._ignore.read(self.path, entries), False
         entries.pop(".git", None)
-        for _, globs in self._ignore.layers:
-            for name in _suspects(globs, entries):
-                if name not in spared and self._ignore.ignores(name, _is_folder(entries[name])):
-                    del entries[name]
+        for name in self._ignore.candidates(entries):
+            if name not in spared and self._ignore.ignores(name, _is_folder(entries[name])):
+                del entries[name]
         if self._hidden:
             self._drop_hidden(entries)
         folders: list[Entry] = []
@@ -111,16 +88,12 @@ class Folder:
 
     def _drop_hidden(self, entries: dict[str, Entry]) -> None:
         for globs in self._hiding or ():
-            for name in _suspects(globs, entries):
+            for name in globs.candidates(entries):
                 if globs.verdict(name, _is_folder(entries[name])):
                     del entries[name]
         for link in list(filter(is_link, entries.values())):
             if self._hidden.covers(link.path):
                 del entries[link.name]
-
-
-def _suspects(globs: GlobSet, entries: dict[str, Entry]) -> set[str]:
-    return {name for names in globs.names for name in filter(names.fits, entries)}
 
 
 if sys.platform == "win32":

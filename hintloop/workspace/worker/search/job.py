@@ -85,7 +85,7 @@ class Job:
         names = [entry.name for entry in others if entry.is_file(follow_symlinks=False)]
         inner = [entry.name for entry in folders]
         if self._types:
-            names = list(filter(self._types.names[0].fits, names))
+            names = self._types.chosen(names)
         if self._only:
             names = globs.chosen(names)
             inner = [name for name in inner if globs.enter(name)]
