@@ -10,9 +10,9 @@ import time
 
 import psutil
 
-from hintloop.cli.repl.pipes import Pipes
-from hintloop.cli.repl.transcript import Transcript
-from hintloop.cli.repl.view import View
+from hintloop.cli.repl.render.lines import View
+from hintloop.cli.repl.render.transcript import Transcript
+from hintloop.cli.repl.terminal.plain import PlainTerminal
 from hintloop.events import TextDelta
 from hintloop.testing import ScriptedServer
 
@@ -56,7 +56,7 @@ def start(server: ScriptedServer, folder: str) -> tuple[float, float, float]:
     return ready, cpu, banner
 
 
-class Discard(Pipes):
+class Discard(PlainTerminal):
     styled, size = True, os.terminal_size((100, 40))
 
     def write(self, ansi: str) -> None:

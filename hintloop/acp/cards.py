@@ -1,50 +1,17 @@
-"""How a tool call looks in an editor: its title, its kind, its files and its content."""
+"""The content that an editor shows for a tool call: Markdown, output and diffs."""
 
 import re
-from typing import Any
 
 from acp import schema
 
-from hintloop.messages import Json
+from hintloop.presentation import diff_rows
 from hintloop.text import one_line, printable, shorten
 
 Content = schema.ContentToolCallContent | schema.FileEditToolCallContent
 
 MAX_SHOWN = 10_000  # characters of a tool's output
 
-# The kind of each tool, and the input that says most about a call.
-_TOOLS: dict[str, tuple[Any, str]] = {
-    "Read": ("read", "file_path"),
-    "Write": ("edit", "file_path"),
-    "Edit": ("edit", "file_path"),
-    "MultiEdit": ("edit", "file_path"),
-    "NotebookEdit": ("edit", "notebook_path"),
-    "Grep": ("search", "pattern"),
-    "Glob": ("search", "pattern"),
-    "LS": ("search", "path"),
-    "Bash": ("execute", "command"),
-    "BashOutput": ("execute", "bash_id"),
-    "KillBash": ("execute", "shell_id"),
-    "WebFetch": ("fetch", "url"),
-    "WebSearch": ("fetch", "query"),
-    "Task": ("think", "description"),
-    "TodoWrite": ("think", ""),
-    "ExitPlanMode": ("switch_mode", ""),
-    "McpSearch": ("search", "query"),
-    "McpCall": ("other", "tool"),
-}
-_HUNK = re.compile(r"^@@ .*\n", re.MULTILINE)
-_LINE = re.compile(r"([ +-])(.*)(\n\\ .*)?\n")
 _MARKUP = re.compile(r"(https?://[^\s<>\[\]`]+)|[\\\[<*_`]")
-
-
-def kind(tool: str) -> Any:
-    return _TOOLS.get(tool, ("other",))[0]
-
-
-def subject(tool: str, params: Json) -> str:
-    value = params.get(_TOOLS[tool][1]) if tool in _TOOLS else None
-    return value if isinstance(value, str) else ""
 
 
 def title(tool: str, about: str) -> str:
@@ -76,18 +43,24 @@ def escaped(raw: str) -> str:
 
 def diff(path: str, unified: str) -> list[Content]:
     """The protocol wants the text before and after, so each hunk gives one such pair."""
-    header, *hunks = _HUNK.split(unified)
-    pairs: list[Content] = []
-    for hunk in hunks:
-        lines = list(_LINE.finditer(hunk))
-        if sum(len(line[0]) for line in lines) != len(hunk):  # a long diff has lost its middle
+    hunks: list[list[tuple[str, str]]] = []
+    for sign, _, line in diff_rows(unified):
+        if sign == "@":
+            hunks.append([])
+        elif sign:
+            hunks[-1].append((sign, f"{line}\n"))
+        elif hunks and hunks[-1] and line.startswith("\\ "):  # no newline at the end of the file
+            sign, last = hunks[-1].pop()
+            hunks[-1].append((sign, last[:-1]))
+        elif hunks:  # a long diff has lost its middle
             return output(unified)
-        old, new = (
-            "".join(line[2] + ("" if line[3] else "\n") for line in lines if line[1] != other)
-            for other in "+-"
+    created = unified.startswith("--- /dev/null")
+    return [
+        schema.FileEditToolCallContent(
+            type="diff",
+            path=path,
+            old_text=None if created else "".join(line for sign, line in hunk if sign != "+"),
+            new_text="".join(line for sign, line in hunk if sign != "-"),
         )
-        before = None if header.startswith("--- /dev/null") else old
-        pairs.append(
-            schema.FileEditToolCallContent(type="diff", path=path, old_text=before, new_text=new)
-        )
-    return pairs
+        for hunk in hunks
+    ]

@@ -30,7 +30,7 @@ _CAPABILITIES = schema.AgentCapabilities(
 class EditorAgent:
     """For `acp.run_agent`. `options` are arguments of `CodingAgent`, for every session."""
 
-    def __init__(self, max_iterations: int | None = None, **options: Any) -> None:
+    def __init__(self, *, max_iterations: int | None = None, **options: Any) -> None:
         self._max_iterations, self._options = max_iterations, options
         self._sessions: dict[str, Session] = {}
 

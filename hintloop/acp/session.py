@@ -10,15 +10,14 @@ from hintloop import AgentBusy, Answer, CodingAgent, ConfigError, HintloopError,
 from hintloop.acp.prompts import read_prompt
 from hintloop.acp.updates import Translator, Update
 from hintloop.events import ApprovalRequest
+from hintloop.presentation import MODES
 from hintloop.runtime import in_thread
 
 StopReason = Literal["end_turn", "max_turn_requests", "refusal", "cancelled"]
 
 _MODES = [
-    schema.SessionMode(id="plan", name="Plan", description="Reads and plans; changes nothing."),
-    schema.SessionMode(id="ask", name="Ask", description="Asks before each edit or command."),
-    schema.SessionMode(id="auto", name="Auto", description="Edits, and runs sandboxed commands."),
-    schema.SessionMode(id="bypass", name="Bypass", description="Never asks."),
+    schema.SessionMode(id=mode, name=mode.title(), description=f"{about.capitalize()}.")
+    for mode, about in MODES.items()
 ]
 
 
@@ -46,8 +45,7 @@ class Session:
 
     async def replay(self) -> None:
         messages = await in_thread(lambda: self._agent.messages)
-        state = self._agent.system_state
-        await self._send(Translator(state).history(messages))
+        await self._send(Translator(self._agent.system_state).history(messages))
 
     async def prompt(self, blocks: Sequence[Any]) -> StopReason:
         if self._run:

@@ -26,11 +26,12 @@ def main(args: Namespace) -> int:
             "so leave out --project-dir, --continue and --resume."
         )
     acp = require("acp", "acp", "hintloop acp")
-    from hintloop.acp.server import EditorAgent
+    from hintloop.acp import EditorAgent
 
     if sys.stdin.isatty():
         warn("This command is for an editor to start. It now waits for one; Ctrl-C ends it.")
-    asyncio.run(_serve(acp, EditorAgent(args.max_iterations, **agent_options(args))))
+    agent = EditorAgent(max_iterations=args.max_iterations, **agent_options(args))
+    asyncio.run(_serve(acp, agent))
     return ExitCode.DONE
 
 

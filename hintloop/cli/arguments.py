@@ -40,7 +40,7 @@ def main_parser() -> ArgumentParser:
         const="-",
         help="run one task and exit; piped input is added to it, or is the task if none is given",
     )
-    parser.add_argument("--output-format", choices=("text", "json", "jsonl"), default="text")
+    add_output_format(parser)
     parser.add_argument("--output-schema", metavar="FILE", help="a JSON Schema for the answer")
     parser.add_argument("--list-tools", action="store_true", help="list the tools and exit")
     parser.add_argument("--version", action="version", version=f"hintloop {__version__}")
@@ -52,15 +52,20 @@ def subcommand_parser(name: str) -> ArgumentParser:
     return ArgumentParser(f"hintloop {name}", description=COMMANDS[name], allow_abbrev=False)
 
 
+def add_output_format(parser: ArgumentParser) -> None:
+    formats = ("text", "json", "jsonl")
+    parser.add_argument("--output-format", choices=formats, default="text", help="default: text")
+
+
 def add_agent_flags(parser: ArgumentParser) -> None:
     model = parser.add_argument_group("model").add_argument
     model("--provider", metavar="NAME", help="such as anthropic, openai or openrouter")
-    model("--model", metavar="ID")
-    model("--base-url", metavar="URL")
+    model("--model", metavar="ID", help="PROVIDER:ID also names the provider")
+    model("--base-url", metavar="URL", help="of the provider's API")
     model("--small-model", metavar="ID", help="for summaries; PROVIDER:ID names another provider")
     model("--fallback-model", metavar="ID", action="append", help="if the model keeps failing")
     model("--effort", metavar="LEVEL", help="of reasoning: low, medium, high, xhigh or max")
-    model("--context-window", type=whole_number, metavar="TOKENS")
+    model("--context-window", type=whole_number, metavar="TOKENS", help="default: the model's")
 
     project = parser.add_argument_group("project and permissions").add_argument
     project("--project-dir", metavar="DIR", help="default: the current directory")
@@ -79,12 +84,11 @@ def add_agent_flags(parser: ArgumentParser) -> None:
     earlier("-c", "--continue", dest="latest", action="store_true", help="this project's latest")
     earlier("--resume", metavar="ID", help="see `hintloop conversations`")
 
-    parser.add_argument("--otel", action="store_true", help="send traces to an OTLP collector")
-
-    limits = parser.add_argument_group("limits").add_argument
-    limits("--max-iterations", type=whole_number, metavar="N", help="model requests in a run")
-    limits("--check", metavar="COMMAND", help="must pass before the model may finish")
-    limits("--max-cost", type=amount, metavar="USD", help="of a run")
+    runs = parser.add_argument_group("runs").add_argument
+    runs("--max-iterations", type=whole_number, metavar="N", help="model requests in a run")
+    runs("--max-cost", type=amount, metavar="USD", help="of a run")
+    runs("--check", metavar="COMMAND", help="must pass before the model may finish")
+    runs("--otel", action="store_true", help="send traces to an OTLP collector")
 
 
 def agent_options(args: Namespace) -> dict[str, Any]:

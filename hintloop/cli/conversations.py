@@ -1,8 +1,10 @@
 """`hintloop conversations`."""
 
+import json
 from argparse import ArgumentParser, Namespace
 
-from hintloop import delete_conversation, export_conversation, list_conversations
+from hintloop import ConversationInfo, delete_conversation, export_conversation, list_conversations
+from hintloop.cli.arguments import add_output_format
 from hintloop.cli.output import ExitCode, warn, write
 
 
@@ -11,7 +13,8 @@ def add_arguments(parser: ArgumentParser) -> None:
     action = parser.add_mutually_exclusive_group().add_argument
     action("--all", action="store_true", help="list those of every project")
     action("--export", metavar="ID", help="print one as Markdown")
-    action("--delete", metavar="ID")
+    action("--delete", metavar="ID", help="remove one for good")
+    add_output_format(parser)
 
 
 def main(args: Namespace) -> int:
@@ -19,10 +22,18 @@ def main(args: Namespace) -> int:
         write(export_conversation(args.export).rstrip())
     elif args.delete:
         delete_conversation(args.delete)
-    elif found := list_conversations(None if args.all else args.project_dir):
-        for info in found:
-            where = f"  ({info.root})" if args.all else ""
-            write(f"{info.id}  {info.updated.astimezone():%Y-%m-%d %H:%M}  {info.title}{where}")
     else:
-        warn("No conversations yet." if args.all else "None in this project. Try --all.")
+        _list(list_conversations(None if args.all else args.project_dir), args)
     return ExitCode.DONE
+
+
+def _list(found: list[ConversationInfo], args: Namespace) -> None:
+    if args.output_format == "json":
+        write(json.dumps({"conversations": [info.to_dict() for info in found]}))
+        return
+    for info in found:
+        where = f"  ({info.root})" if args.all else ""
+        line = f"{info.id}  {info.updated.astimezone():%Y-%m-%d %H:%M}  {info.title}{where}"
+        write(json.dumps(info.to_dict()) if args.output_format == "jsonl" else line)
+    if not found:
+        warn("No conversations yet." if args.all else "None in this project. Try --all.")

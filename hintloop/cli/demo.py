@@ -10,6 +10,7 @@ from hintloop import CodingAgent
 from hintloop.cli.headless import report
 from hintloop.cli.output import ExitCode, write
 from hintloop.events import Event, SystemHint, TextDelta, ToolExecutionComplete, ToolExecutionStart
+from hintloop.presentation import call_subject, result_text
 from hintloop.testing import Call, Reply, ScriptedServer
 
 FILES = {
@@ -50,7 +51,7 @@ _SCRIPT = (
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("--hints", action="store_true", help="show the hint of each turn")
+    parser.add_argument("--show-hints", action="store_true", help="show the hint of each turn")
 
 
 def main(args: Namespace) -> int:
@@ -69,7 +70,7 @@ def main(args: Namespace) -> int:
         with agent, agent.run("Fix the failing test", len(_SCRIPT) + 10) as run:
             codes = []
             for event in run:
-                _show(event, args.hints)
+                _show(event, args.show_hints)
                 if isinstance(event, ToolExecutionComplete) and event.tool == "Bash":
                     codes.append(event.result.get("exit_code"))
             result = run.wait()
@@ -89,9 +90,9 @@ def _show(event: Event, hints: bool) -> None:
         case SystemHint(text=text) if hints:
             write(text)
         case ToolExecutionStart(tool=tool, input=params):
-            write(f"\n  {tool}: {params.get('command') or params['file_path']}")
+            write(f"\n  {tool}: {call_subject(tool, params)}")
         case ToolExecutionComplete(result=result):
-            shown = next(result[k] for k in ("error", "diff", "output", "content") if k in result)
+            shown = result.get("diff") or result_text(result)
             write("".join(f"    {line}\n" for line in shown.splitlines()))
         case _:
             report(event)

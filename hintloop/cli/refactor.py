@@ -3,21 +3,23 @@
 import json
 from argparse import ArgumentParser, Namespace
 
-from hintloop import refactor
-from hintloop.cli.arguments import add_agent_flags, agent_options
+from hintloop import ConfigError, refactor
+from hintloop.cli.arguments import add_agent_flags, add_output_format, agent_options
 from hintloop.cli.output import exit_code, warn, write
 
 _VERIFIED = {True: "passed", False: "FAILED", None: "none ran after the last change"}
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("task", help="the change to make")
-    parser.add_argument("root", nargs="?", help="the project; the same as --project-dir")
-    parser.add_argument("--output-format", choices=("text", "json", "jsonl"), default="text")
+    parser.add_argument("task", metavar="TASK", help="the change to make")
+    parser.add_argument("root", nargs="?", metavar="ROOT", help="the same as --project-dir")
+    add_output_format(parser)
     add_agent_flags(parser)
 
 
 def main(args: Namespace) -> int:
+    if args.root and args.project_dir:
+        raise ConfigError("Name the project once: as ROOT, or with --project-dir.")
     args.project_dir = args.root or args.project_dir
     options = agent_options(args)
     root = options.pop("working_directory", ".")

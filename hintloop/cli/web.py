@@ -6,7 +6,7 @@ import socket
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from urllib.parse import urlencode
 
-from hintloop.cli.arguments import add_agent_flags, agent_options
+from hintloop.cli.arguments import add_agent_flags, agent_options, amount
 from hintloop.cli.output import ExitCode, warn, write
 from hintloop.errors import ConfigError
 from hintloop.extras import require
@@ -18,7 +18,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--port", default=8765, type=_port, help="default: 8765; 0 takes a free one")
     add("--allow-host", metavar="NAME", action="append", help="another name of this server")
     add("--allow-origin", metavar="URL", action="append", help="a front end on another site")
-    add("--idle-minutes", default=15, type=float, metavar="N", help="until an agent is closed")
+    add("--idle-seconds", default=900, type=amount, metavar="N", help="until an agent is closed")
     add_agent_flags(parser)
 
 
@@ -40,7 +40,7 @@ def main(args: Namespace) -> int:
             token=token,
             hosts=[name, *(args.allow_host or ())],
             origins=args.allow_origin or (),
-            idle_seconds=args.idle_minutes * 60,
+            idle_seconds=args.idle_seconds,
             max_iterations=args.max_iterations,
             **options,
         )

@@ -2,8 +2,9 @@
 
 import json
 import math
-from collections.abc import AsyncIterator, Collection, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Iterator
 from contextlib import asynccontextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 from uuid import uuid4
@@ -19,11 +20,12 @@ from starlette.routing import Mount, Route
 from starlette.types import Receive, Scope, Send
 
 from hintloop import CodingAgent, ConfigError, HintloopError
+from hintloop.presentation import MODES, TOOLS
 from hintloop.runtime import in_thread
 from hintloop.tools.optional import AskUser
 from hintloop.web import guard, inputs, markdown
+from hintloop.web.pool import AgentPool
 from hintloop.web.thread import Thread
-from hintloop.web.threads import Threads
 
 _STATIC = Path(__file__).with_name("static")
 # Stated here, since Windows may have .js registered as plain text, which no browser runs.
@@ -66,17 +68,17 @@ class WebApp:
             probe.warm_up()  # or loading the SDK would slow every stream down
             state = probe.system_state
             root, mode = state.project, state.permission_mode
-            self._modes = ["plan", "ask", "auto", *(["bypass"] if mode == "bypass" else [])]
+            self._modes = [name for name in MODES if name != "bypass" or mode == "bypass"]
             self._about = {"root": root, "model": probe.model, "mode": mode, "modes": self._modes}
         options |= {"working_directory": state.host_root, "workspace": state.address}
-        self._threads = Threads(root, options, max_iterations, idle_seconds, max_agents)
+        self._pool = AgentPool(root, options, max_iterations, idle_seconds, max_agents)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         await self._app(scope, receive, send)
 
     async def aclose(self) -> None:
         """Stops every run and closes every agent. Whoever mounts the app calls it at the end."""
-        await self._threads.aclose()
+        await self._pool.aclose()
 
     def _assemble(self, hosts: Collection[str], origins: list[str]) -> Starlette:
         @asynccontextmanager
@@ -84,12 +86,12 @@ class WebApp:
             yield
             await self.aclose()
 
-        actions = {
+        actions: dict[str, Callable[[Request], Awaitable[Response]]] = {
             "stop": self._stop,
             "steer": self._steer,
             "mode": self._mode,
-            "undo": self._undo,
-            "redo": self._redo,
+            "undo": partial(self._undo_or_redo, "undo"),
+            "redo": partial(self._undo_or_redo, "redo"),
         }
         api = [
             Route("/run", self._run, methods=["POST"]),
@@ -102,6 +104,7 @@ class WebApp:
         ]
         routes = [
             Route("/", self._file),
+            Route("/static/tools.js", _tools_script),
             Route("/static/{name}", self._file),
             Route("/health", _health),
             Mount("/api", routes=api, middleware=[Middleware(guard.TokenCheck, self.token)]),
@@ -123,7 +126,7 @@ class WebApp:
         return FileResponse(path, media_type=_TYPES[path.suffix])
 
     async def _project(self, _: Request) -> Response:
-        saved, live = await in_thread(self._threads.saved), self._threads.open
+        saved, live = await in_thread(self._pool.saved), self._pool.open
         threads = [
             info.to_dict() | {"status": live[info.id].status if info.id in live else "closed"}
             for info in saved
@@ -136,7 +139,7 @@ class WebApp:
         mode = extra.get("permissionMode") if isinstance(extra, dict) else None
         if mode is not None:
             self._check_mode(mode)
-        thread = await self._threads.get(given.thread_id, create=prompt is not None)
+        thread = await self._pool.get(given.thread_id, create=prompt is not None)
         if mode:
             thread.set_mode(mode)
         await thread.submit(prompt, given.resume or ())
@@ -160,14 +163,8 @@ class WebApp:
         (await self._thread(request)).set_mode(given.mode)
         return _json({})
 
-    async def _undo(self, request: Request) -> Response:
-        return await self._travel(request, "undo")
-
-    async def _redo(self, request: Request) -> Response:
-        return await self._travel(request, "redo")
-
-    async def _travel(self, request: Request, direction: Literal["undo", "redo"]) -> Response:
-        if not (report := await (await self._thread(request)).travel(direction)):
+    async def _undo_or_redo(self, direction: Literal["undo", "redo"], request: Request) -> Response:
+        if not (report := await (await self._thread(request)).undo_or_redo(direction)):
             raise HTTPException(409, f"There is nothing to {direction}.")
         return _json(report.to_dict())
 
@@ -175,11 +172,11 @@ class WebApp:
         return _json({"diff": await (await self._thread(request)).diff()})
 
     async def _delete(self, request: Request) -> Response:
-        await self._threads.delete(request.path_params["id"])
+        await self._pool.delete(request.path_params["id"])
         return _json({})
 
     async def _thread(self, request: Request) -> Thread:
-        return await self._threads.get(request.path_params["id"])
+        return await self._pool.get(request.path_params["id"])
 
     def _check_mode(self, mode: object) -> None:
         if mode not in self._modes:
@@ -188,6 +185,10 @@ class WebApp:
 
 async def _health(_: Request) -> Response:
     return _json({"status": "ok"})
+
+
+async def _tools_script(_: Request) -> Response:
+    return Response(f"export const TOOLS = {json.dumps(TOOLS)};", media_type=_TYPES[".js"])
 
 
 async def _markdown(request: Request) -> Response:

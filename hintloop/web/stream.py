@@ -13,7 +13,7 @@ HEARTBEAT = 15.0  # seconds; proxies drop a silent connection
 
 
 @dataclass(frozen=True)
-class Piece:
+class TextChunk:
     """More of a message's text. A client may join in the middle, so each frames it itself."""
 
     id: str
@@ -21,7 +21,7 @@ class Piece:
     text: str
 
 
-Update = Json | Piece
+Update = Json | TextChunk
 
 
 def encode(event: Json) -> str:
@@ -29,7 +29,7 @@ def encode(event: Json) -> str:
     return f"data: {json.dumps(event, separators=(',', ':'))}\n\n"
 
 
-class Follower:
+class ClientStream:
     """Never holds a run up. One that falls behind gets a snapshot in place of its backlog."""
 
     def __init__(self, snapshot: Callable[[], list[Json]]) -> None:
@@ -37,8 +37,8 @@ class Follower:
         self._backlog: list[str] = []
         self._size = 0
         self._behind = True
-        self._open: Piece | None = None  # as of the backlog's end
-        self._open_at_client: Piece | None = None
+        self._open: TextChunk | None = None  # as of the backlog's end
+        self._open_at_client: TextChunk | None = None
         self._ending: Json | None = None
         self._news = asyncio.Event()
         self._news.set()
@@ -79,13 +79,13 @@ class Follower:
         return "".join(lines) or ": waiting\n\n"
 
     def _framed(self, update: Update) -> Iterator[Json]:
-        if not isinstance(update, Piece) and update["type"] == "STATE_DELTA":
+        if not isinstance(update, TextChunk) and update["type"] == "STATE_DELTA":
             yield update
             return
-        if self._open and not (isinstance(update, Piece) and update.id == self._open.id):
+        if self._open and not (isinstance(update, TextChunk) and update.id == self._open.id):
             yield from _closing(self._open)
             self._open = None
-        if not isinstance(update, Piece):
+        if not isinstance(update, TextChunk):
             yield update
             return
         if not self._open:
@@ -94,17 +94,17 @@ class Follower:
         yield {"type": f"{_family(update)}_CONTENT", "messageId": update.id, "delta": update.text}
 
 
-def _family(piece: Piece) -> str:
-    return "REASONING_MESSAGE" if piece.role == "reasoning" else "TEXT_MESSAGE"
+def _family(chunk: TextChunk) -> str:
+    return "REASONING_MESSAGE" if chunk.role == "reasoning" else "TEXT_MESSAGE"
 
 
-def _opening(piece: Piece) -> Iterator[Json]:
-    if piece.role == "reasoning":
-        yield {"type": "REASONING_START", "messageId": piece.id}
-    yield {"type": f"{_family(piece)}_START", "messageId": piece.id, "role": piece.role}
+def _opening(chunk: TextChunk) -> Iterator[Json]:
+    if chunk.role == "reasoning":
+        yield {"type": "REASONING_START", "messageId": chunk.id}
+    yield {"type": f"{_family(chunk)}_START", "messageId": chunk.id, "role": chunk.role}
 
 
-def _closing(piece: Piece) -> Iterator[Json]:
-    yield {"type": f"{_family(piece)}_END", "messageId": piece.id}
-    if piece.role == "reasoning":
-        yield {"type": "REASONING_END", "messageId": piece.id}
+def _closing(chunk: TextChunk) -> Iterator[Json]:
+    yield {"type": f"{_family(chunk)}_END", "messageId": chunk.id}
+    if chunk.role == "reasoning":
+        yield {"type": "REASONING_END", "messageId": chunk.id}

@@ -11,10 +11,11 @@ from starlette.exceptions import HTTPException
 
 from hintloop import AgentBusy, CodingAgent, HintloopError, Run, UndoReport, events
 from hintloop.messages import Json
+from hintloop.presentation import call_key
 from hintloop.text import to_json
 from hintloop.web.inputs import Prompt
-from hintloop.web.interrupts import Ask, as_interrupt, prepare_answer
-from hintloop.web.stream import Follower, Update, encode
+from hintloop.web.interrupts import Interrupt, as_interrupt, prepare_answer
+from hintloop.web.stream import ClientStream, Update, encode
 from hintloop.web.transcript import Transcript
 
 logger = logging.getLogger(__name__)
@@ -28,29 +29,29 @@ class Thread:
     def __init__(self, agent: CodingAgent, max_iterations: int | None) -> None:
         self.agent, self._max_iterations = agent, max_iterations
         self.last_used = time.monotonic()
-        self._followers: dict[Follower, Json] = {}  # each with its threadId and runId
+        self._clients: dict[ClientStream, Json] = {}  # each with its threadId and runId
         self._transcript = Transcript(self._publish, self._resend)
-        self._asks: dict[str, Ask] = {ask.id: ask for ask in agent.pending_approvals}
+        self._interrupts: dict[str, Interrupt] = {e.id: e for e in agent.pending_approvals}
         self._state: Json = {"hint": None, "output": {}, "steering": [], "preparing": None}
         self._reader: asyncio.Task[None] | None = None
         self._ending: events.Event | None = None
         self._unsent: str | None = None  # a prompt that is shown, but not yet in the conversation
         self._stopping = False
-        self._turn = asyncio.Lock()
+        self._lock = asyncio.Lock()
         self._transcript.load(agent.messages)
         self._refresh()
 
     @property
     def status(self) -> Literal["waiting", "running", "idle"]:
-        return "waiting" if self._asks else "running" if self._reader else "idle"
+        return "waiting" if self._interrupts else "running" if self._reader else "idle"
 
     @property
     def in_use(self) -> bool:
-        return self.status == "running" or self._turn.locked()
+        return self.status == "running" or self._lock.locked()
 
     async def submit(self, prompt: Prompt | None, resume: Sequence[ResumeEntry]) -> None:
         """Answers interrupts, or starts on a prompt, or carries on."""
-        async with self._turn:
+        async with self._lock:
             if prompt and prompt.id in self._transcript.messages:  # the client sent it again
                 prompt = prompt if prompt.id == self._unsent and not self._reader else None
             if self._answer(resume):
@@ -70,12 +71,12 @@ class Thread:
     def _answer(self, resume: Sequence[ResumeEntry]) -> bool:
         answers = {}
         for entry in resume:
-            if ask := self._asks.get(entry.interrupt_id):
-                answers[ask.id] = prepare_answer(self.agent, ask, entry)
+            if event := self._interrupts.get(entry.interrupt_id):
+                answers[event.id] = prepare_answer(self.agent, event, entry)
             elif entry.status == "resolved":
                 raise HTTPException(409, "That request no longer waits for an answer.")
-        for ask_id, give in answers.items():
-            del self._asks[ask_id]
+        for interrupt_id, give in answers.items():
+            del self._interrupts[interrupt_id]
             give()
         return bool(answers)
 
@@ -93,23 +94,23 @@ class Thread:
         self._refresh()
 
     async def stop(self) -> None:
-        async with self._turn:
+        async with self._lock:
             await self._stop()
 
     async def _stop(self) -> None:
-        if self._asks and not self._reader:  # an approval from the log ends only in a run
+        if self._interrupts and not self._reader:  # an approval from the log ends only in a run
             self._start(None)
         if reader := self._reader:
             self._stopping = True
             self.agent.cancel()
             await asyncio.wait([reader])
 
-    async def travel(self, direction: Literal["undo", "redo"]) -> UndoReport | None:
-        async with self._turn:
+    async def undo_or_redo(self, direction: Literal["undo", "redo"]) -> UndoReport | None:
+        async with self._lock:
             self._check_no_run()
             report = await (self.agent.aundo() if direction == "undo" else self.agent.aredo())
             if report:
-                self._asks, self._ending, self._unsent = {}, None, None
+                self._interrupts, self._ending, self._unsent = {}, None, None
                 self._transcript.load(await asyncio.to_thread(lambda: self.agent.messages))
                 self._transcript.notice(str(report), direction)
                 self._set(hint=None)
@@ -117,7 +118,7 @@ class Thread:
             return report
 
     async def diff(self) -> str:
-        async with self._turn:
+        async with self._lock:
             self._check_no_run()
             return await self.agent.adiff()
 
@@ -127,7 +128,7 @@ class Thread:
 
     async def close(self) -> None:
         """An approval that waits stays in the log."""
-        async with self._turn:
+        async with self._lock:
             await self.agent.aclose()
             if self._reader:
                 await asyncio.wait([self._reader])
@@ -152,7 +153,7 @@ class Thread:
                     if isinstance(event, events.Ending):
                         ending = event
                     else:
-                        self._take(event)
+                        self._follow(event)
         except HintloopError as error:
             ending = events.Error(str(error), error.kind)
         except Exception:
@@ -160,12 +161,12 @@ class Thread:
             ending = events.Error("The server failed. Its log has the details.", "internal")
         self._finish(ending, run.result.files_changed if run.result else [])
 
-    def _take(self, event: events.Event) -> None:
+    def _follow(self, event: events.Event) -> None:
         self._transcript.follow(event)
         output, own = self._state["output"], not event.parent_call_id
         match event:
             case events.UserMessage(content=text) if own:
-                self._heard(text)
+                self._show_user_message(text)
             case events.SystemHint() if own:
                 self._set(hint={"text": event.text, "warnings": event.warnings})
             case events.ToolCallDelta() if own:
@@ -173,19 +174,20 @@ class Thread:
             case events.ToolCall() | events.Retry():
                 self._set(preparing=None)
             case events.ToolOutputDelta():
-                tail = (output.get(event.call_id, "") + event.delta)[-OUTPUT_TAIL:]
-                self._set(output=output | {event.call_id: tail})
-            case events.ToolExecutionComplete(call_id=call_id):
-                self._asks = {i: ask for i, ask in self._asks.items() if ask.call_id != call_id}
-                self._set(output={i: text for i, text in output.items() if i != call_id})
+                tail = (output.get(key := call_key(event), "") + event.delta)[-OUTPUT_TAIL:]
+                self._set(output=output | {key: tail})
+            case events.ToolExecutionComplete():
+                key = call_key(event)
+                self._interrupts = {i: e for i, e in self._interrupts.items() if call_key(e) != key}
+                self._set(output={i: text for i, text in output.items() if i != key})
                 self._refresh()
             case events.Usage():
                 self._refresh()
             case events.ApprovalRequest() | events.Question() if not self._stopping:
-                self._asks[event.id] = event
-                self._release()
+                self._interrupts[event.id] = event
+                self._end_streams()
 
-    def _heard(self, text: str) -> None:
+    def _show_user_message(self, text: str) -> None:
         if self._unsent:
             self._transcript.reword(self._unsent, text)  # a hook or a mask may have changed it
             self._unsent = None
@@ -194,7 +196,7 @@ class Thread:
             self._set(steering=self._state["steering"][1:])
 
     def _finish(self, ending: events.Event, files_changed: list[str]) -> None:
-        self._reader, self._ending, self._asks = None, ending, {}
+        self._reader, self._ending, self._interrupts = None, ending, {}
         self.last_used = time.monotonic()
         match ending:
             case events.Error():
@@ -206,7 +208,7 @@ class Thread:
         if files_changed:
             self._transcript.activity("changes", {"files": files_changed})
         self._set(output={}, steering=[], preparing=None)
-        self._release()
+        self._end_streams()
 
     def _refresh(self) -> None:
         agent, state = self.agent, self.agent.system_state
@@ -228,17 +230,17 @@ class Thread:
 
     async def stream(self, thread_id: str, run_id: str) -> AsyncIterator[str]:
         """The conversation so far, and then the run until it ends or needs an answer."""
-        ids, follower = {"threadId": thread_id, "runId": run_id}, Follower(self._snapshot)
-        self._followers[follower] = ids
+        ids, client = {"threadId": thread_id, "runId": run_id}, ClientStream(self._snapshot)
+        self._clients[client] = ids
         try:
             if self.status != "running":
-                self._release()
+                self._end_streams()
             start = encode({"type": "RUN_STARTED", **ids})
-            yield start + await follower.take()
-            while not follower.ended:
-                yield await follower.take()
+            yield start + await client.take()
+            while not client.ended:
+                yield await client.take()
         finally:
-            self._followers.pop(follower, None)
+            self._clients.pop(client, None)
 
     def _snapshot(self) -> list[Json]:
         return [
@@ -247,24 +249,24 @@ class Thread:
         ]
 
     def _publish(self, update: Update) -> None:
-        for follower in self._followers:
-            follower.add(update)
+        for client in self._clients:
+            client.add(update)
 
     def _resend(self) -> None:
-        for follower in self._followers:
-            follower.restart()
+        for client in self._clients:
+            client.restart()
 
-    def _release(self) -> None:
+    def _end_streams(self) -> None:
         self.last_used = time.monotonic()
         self._refresh()
-        for follower, ids in self._followers.items():
-            follower.end(self._last_event(ids))
-        self._followers.clear()
+        for client, ids in self._clients.items():
+            client.end(self._last_event(ids))
+        self._clients.clear()
 
     def _last_event(self, ids: Json) -> Json:
         finished = {"type": "RUN_FINISHED", **ids}
-        if self._asks:
-            interrupts = [as_interrupt(ask) for ask in self._asks.values()]
+        if self._interrupts:
+            interrupts = [as_interrupt(event) for event in self._interrupts.values()]
             return finished | {"outcome": {"type": "interrupt", "interrupts": interrupts}}
         match self._ending:
             case events.Error(error=message, kind=kind):

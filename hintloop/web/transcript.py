@@ -6,9 +6,10 @@ from typing import Any
 from uuid import uuid4
 
 from hintloop import events
-from hintloop.messages import Json, text_of
+from hintloop.messages import Json
+from hintloop.presentation import call_key, notice_text, replay
 from hintloop.text import shorten, to_json
-from hintloop.web.stream import Piece, Update
+from hintloop.web.stream import TextChunk, Update
 
 MAX_SHOWN = 20_000  # characters of each text in a tool's result
 
@@ -39,19 +40,17 @@ class Transcript:
             case events.Retry():
                 self.remove(*self._arriving.values())
                 self._arriving.clear()
-                self.notice(f"Trying again. {event.reason}")
-            case events.Compaction():
-                self.notice("Older turns were summarised, to make room.")
-            case events.Notice():
-                self.notice(event.message)
+                self.notice(notice_text(event))
+            case events.Compaction() | events.Notice():
+                self.notice(notice_text(event))
 
     def _follow_subagent(self, parent: str, event: events.Event) -> None:
         """Only its calls: its report is the result of the parent's call."""
         if isinstance(event, events.ToolCall):
             step = {"parentCallId": parent, "tool": event.tool, "input": event.input}
-            self.activity("step", step, f"{parent}/{event.call_id}")
+            self.activity("step", step, call_key(event))
         elif isinstance(event, events.ToolExecutionComplete):
-            known = self.messages[f"{parent}/{event.call_id}"]
+            known = self.messages[call_key(event)]
             self.activity("step", known["content"] | {"result": _clip(event.result)}, known["id"])
         elif isinstance(event, events.Notice):
             self.notice(event.message)
@@ -59,7 +58,7 @@ class Transcript:
     def say(self, role: str, text: str, message_id: str | None = None) -> None:
         message_id = message_id or uuid4().hex
         self.messages[message_id] = {"id": message_id, "role": role, "content": text}
-        self._publish(Piece(message_id, role, text))
+        self._publish(TextChunk(message_id, role, text))
 
     def reword(self, message_id: str, text: str) -> None:
         if self.messages[message_id]["content"] != text:
@@ -86,7 +85,7 @@ class Transcript:
         message_id = self._arriving.setdefault(role, uuid4().hex)
         message = self.messages.setdefault(message_id, {"id": message_id, "role": role})
         message["content"] = message.get("content", "") + text
-        self._publish(Piece(message_id, role, text))
+        self._publish(TextChunk(message_id, role, text))
 
     def _call(self, call_id: str, tool: str, params: Json) -> None:
         if call_id in self._unanswered:  # a run that carries on announces its calls again
@@ -116,25 +115,14 @@ class Transcript:
         self._resend()
         self.messages = {}
         self._unanswered.clear()
-        for message in history:
-            self._arriving.clear()
-            if message["role"] == "user":
-                self.say("user", text_of(message["content"]))
-            elif message["role"] == "assistant":
-                self._load_reply(message["content"])
-            elif known := self._results.get(message.get("call_id")):
-                self._result(message["call_id"], json.loads(known))
-            elif message["role"] == "tool":
-                key = "error" if message.get("is_error") else "text"
-                self._result(message["call_id"], {key: text_of(message["content"])})
+        for event in replay(history):
+            if isinstance(event, events.UserMessage):
+                self.say("user", event.content)
+            elif isinstance(event, events.ToolExecutionComplete) and event.call_id in self._results:
+                self._result(event.call_id, json.loads(self._results[event.call_id]))
+            else:
+                self.follow(event)
         self._arriving.clear()
-
-    def _load_reply(self, blocks: Sequence[Json]) -> None:
-        for block in blocks:
-            if block["type"] == "tool_call":
-                self._call(block["id"], block["name"], block["input"])
-            elif block["type"] in ("text", "reasoning"):
-                self._extend("assistant" if block["type"] == "text" else "reasoning", block["text"])
 
 
 def _clip(result: Json) -> Json:

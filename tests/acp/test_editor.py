@@ -15,8 +15,7 @@ from acp import RequestError, schema
 from PIL import Image
 from support import ROOT, running, sent
 
-from hintloop.acp import cards
-from hintloop.acp.server import EditorAgent
+from hintloop.acp import EditorAgent, cards
 from hintloop.testing import Call, Fail, Reply, Stall
 from hintloop.workspace.diffs import compare
 

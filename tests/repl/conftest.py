@@ -5,12 +5,12 @@ from contextlib import ExitStack
 import pytest
 from terminal import Tmux
 
-from hintloop.cli.repl.pipes import Pipes
+from hintloop.cli.repl.render.lines import View
 from hintloop.cli.repl.terminal import Terminal
-from hintloop.cli.repl.view import View
+from hintloop.cli.repl.terminal.plain import PlainTerminal
 
 
-class Paper(Pipes):
+class Paper(PlainTerminal):
     """Keeps what is written."""
 
     size = os.terminal_size((60, 24))

@@ -8,9 +8,9 @@ from support import eventually, sent
 
 from hintloop import list_conversations
 from hintloop.cli import main
-from hintloop.cli.repl import mentions, running
-from hintloop.cli.repl.pipes import Pipes
+from hintloop.cli.repl import mentions, runs
 from hintloop.cli.repl.terminal import Entry
+from hintloop.cli.repl.terminal.plain import PlainTerminal
 from hintloop.testing import Call, Fail
 
 LISTED = """help status model mode plan tools todos hint cost context compact diff undo redo resume
@@ -127,22 +127,22 @@ def test_diff_and_output_show_what_was_cut(pipe, server):
 
 
 def test_the_bell_rings_after_a_long_run_only(pipe, monkeypatch):
-    monkeypatch.setattr(Pipes, "ring", ring := Mock())
+    monkeypatch.setattr(PlainTerminal, "ring", ring := Mock())
     for seconds, rings in ((3_600, 0), (0, 1)):
-        monkeypatch.setattr(running, "_LONG_RUN_SECONDS", seconds)
+        monkeypatch.setattr(runs, "_LONG_RUN_SECONDS", seconds)
         pipe("go")
         assert ring.call_count == rings
 
 
 def test_steering_that_comes_as_the_run_ends_is_answered(pipe, server, monkeypatch):
-    handle, late = running._Request._handle, ["one more thing"]
+    handle, late = runs._Request._handle, ["one more thing"]
 
     async def steer_at_the_end(request, event):
         if event.type == "done" and late:
             request._steer(late.pop())
         await handle(request, event)
 
-    monkeypatch.setattr(running._Request, "_handle", steer_at_the_end)
+    monkeypatch.setattr(runs._Request, "_handle", steer_at_the_end)
     assert pipe("go").count("Done in") == 1
     assert len(server.requests) == 2 and "one more thing" in sent(server)
 
@@ -152,9 +152,9 @@ def test_what_is_sent_while_a_run_stops_is_not_taken_as_steering(pipe, monkeypat
 
     async def stop_and_send(request, event):
         request._stop()
-        taken.append(request._session.terminal.callbacks.take(Entry("next", "next")))
+        taken.append(request._session.terminal.callbacks.take_now(Entry("next", "next")))
 
-    monkeypatch.setattr(running._Request, "_handle", stop_and_send)
+    monkeypatch.setattr(runs._Request, "_handle", stop_and_send)
     assert "Stopped after" in pipe("go") and set(taken) == {False}
 
 

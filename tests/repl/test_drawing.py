@@ -10,9 +10,10 @@ import pytest
 from rich.cells import cell_len
 
 from hintloop import events
-from hintloop.cli.repl import asking, diffs, markdown
-from hintloop.cli.repl.code import Highlighter
-from hintloop.cli.repl.transcript import Transcript
+from hintloop.cli.repl import approvals
+from hintloop.cli.repl.render import diffs, markdown
+from hintloop.cli.repl.render.highlight import Highlighter
+from hintloop.cli.repl.render.transcript import Transcript
 
 HOSTILE = "a\x1b[2J\x1b]0;title\x07\x9b1A\rb\x08\u202e[red]c[/red] :smile: &#x202e; <b>d</b>\ud800"
 DOCUMENT = """\
@@ -138,7 +139,7 @@ def test_an_approval_hides_no_part_of_the_command(view):
 
     view.terminal.confirm = confirm
     request = events.ApprovalRequest("id", "call", "Bash", {}, command)
-    asyncio.run(asking.approve(view, agent, request))
+    asyncio.run(approvals.approve(view, agent, request))
     shown = re.sub(r"[\s┃]", "", view.terminal.text)
     assert shown == r"Bashechook\r\x1b[2K\u200b;rm-rone" + "x" * 500
     assert "scroll up" in asked[0] and asked[1] == ["y", "n"]  # there is no rule to keep
@@ -164,5 +165,5 @@ def test_each_stretch_of_a_sub_agents_calls_is_indented_under_its_task(view):
 
 def test_nothing_heavy_loads_before_the_prompt():
     heavy = "{'rich', 'anthropic', 'openai', 'jsonschema', 'markdown_it', 'hintloop.agent'}"
-    code = f"import sys, hintloop.cli.repl.screen; print({heavy} & set(sys.modules))"
+    code = f"import sys, hintloop.cli.repl.terminal.screen; print({heavy} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

@@ -133,7 +133,7 @@ def test_always_and_the_iteration_limit(launch, server):
     repl.enter("go")
     repl.see("Always allow")
     repl.press("a")
-    repl.see("The limit of 2 steps was reached.")
+    repl.see("The limit of 2 iterations was reached.")
     repl.press("y")
     text = repl.see("Done in")
     assert text.count("┃ touch made") == 1 and "Changed made" in text

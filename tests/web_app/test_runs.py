@@ -144,7 +144,7 @@ def test_an_idle_agent_is_closed_and_keeps_its_approval_and_mode(serve, server, 
 
 @pytest.mark.slow
 def test_a_full_server_refuses_until_an_agent_is_spare(serve, server, monkeypatch):
-    monkeypatch.setattr("hintloop.web.threads._JUST_USED", 0)
+    monkeypatch.setattr("hintloop.web.pool._JUST_USED", 0)
     site = serve(max_agents=1)
     server.add(Stall("Busy"), "Free.")
     with site.start("Talk") as busy:

@@ -1,7 +1,7 @@
-"""`hintloop` with no prompt.
+"""The REPL: `hintloop` with no prompt. Start reading at `prompt_loop.py`.
 
 The terminal comes up first. The agent, rich and the provider's SDK load behind it, so this module
-and `screen` must not import them.
+and `terminal/` must not import them.
 """
 
 import asyncio
@@ -22,12 +22,12 @@ def main(args: Namespace) -> int:
 
 def _terminal(project: str) -> Terminal:
     if sys.stdin and sys.stdin.isatty() and sys.stdout.isatty() and os.getenv("TERM") != "dumb":
-        from hintloop.cli.repl.screen import Screen
+        from hintloop.cli.repl.terminal.screen import Screen
 
         return Screen(project)
-    from hintloop.cli.repl.pipes import Pipes
+    from hintloop.cli.repl.terminal.plain import PlainTerminal
 
-    return Pipes()
+    return PlainTerminal()
 
 
 async def _serve(terminal: Terminal, args: Namespace) -> int:
@@ -38,8 +38,6 @@ async def _serve(terminal: Terminal, args: Namespace) -> int:
             asyncio.get_running_loop().add_signal_handler(number, work.cancel)
     with suppress(asyncio.CancelledError):
         async with terminal.opened():
-            await asyncio.to_thread(import_module, "hintloop.cli.repl.dialogue")
-            from hintloop.cli.repl.dialogue import converse
-
-            return await converse(terminal, args)
+            loaded = await asyncio.to_thread(import_module, "hintloop.cli.repl.prompt_loop")
+            return int(await loaded.main(terminal, args))
     return ExitCode.INTERRUPTED

@@ -6,9 +6,9 @@ from typing import Any, TypeVar
 from dotenv import set_key
 
 from hintloop import CodingAgent, ConfigError, list_conversations
+from hintloop.cli.repl.render.lines import BLANK, Line, View, failure, note, plain
+from hintloop.cli.repl.render.units import short_path
 from hintloop.cli.repl.terminal import Option
-from hintloop.cli.repl.view import BLANK, Line, View, failure, note, plain
-from hintloop.cli.repl.words import dotted, short_path
 from hintloop.config.paths import home
 from hintloop.config.projects import is_remote
 from hintloop.config.services import SERVICES, Service
@@ -99,17 +99,3 @@ async def _ask_for_trust(view: View, options: dict[str, Any]) -> None:
     if await view.terminal.confirm("Do you trust this folder?", _TRUST) == "y":
         await in_thread(trust, root)
     view.show(BLANK)
-
-
-def sandbox(agent: CodingAgent) -> str:
-    """Blocks while the system is probed."""
-    state = agent.system_state
-    if state.address:
-        return f"in {state.address}"
-    return "sandbox on" if state.workspace.confined else "no sandbox"
-
-
-def banner(agent: CodingAgent, sandbox: str) -> list[Line]:
-    state = agent.system_state
-    about = dotted(agent.model, f"{state.permission_mode} mode", sandbox)
-    return [Line(plain(short_path(state.root))), Line(plain(about, "dim"))]

@@ -7,10 +7,10 @@ from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
 
 from hintloop import CodingAgent, HintloopError
-from hintloop.cli.repl.calls import Call
+from hintloop.cli.repl.render.lines import BLANK, Line, View, plain
+from hintloop.cli.repl.render.tool_calls import Call
+from hintloop.cli.repl.render.units import dotted, duration, money
 from hintloop.cli.repl.terminal import Dismissed
-from hintloop.cli.repl.view import BLANK, Line, View, plain
-from hintloop.cli.repl.words import dotted, duration, money
 from hintloop.knowledge.definitions import Skill
 from hintloop.runtime import in_thread, start_thread
 
@@ -26,6 +26,7 @@ class Session:
     ) -> None:
         self.view, self.terminal, self.agent = view, view.terminal, agent
         self.max_iterations = max_iterations
+        self.typed = ""  # the latest entry, with a placeholder for each long paste
         self.last_call: Call | None = None  # for /output
         self.steer: Callable[[str], None] | None = None  # set while a run is open
         self.failed = False
@@ -47,6 +48,16 @@ class Session:
     def folder(self) -> str:
         """On this machine: the project, or where hintloop was started if that is remote."""
         return self.agent.system_state.host_root or str(self._options.get("working_directory", "."))
+
+    def sandbox(self) -> str:
+        """Where commands run. Blocks while the system is probed."""
+        state = self.agent.system_state
+        if state.address:
+            return f"in {state.address}"
+        return "sandbox on" if state.workspace.confined else "no sandbox"
+
+    def mask(self, text: str) -> str:
+        return self.agent.system_state.secrets.hide(text)
 
     def skills(self) -> dict[str, Skill]:
         """Blocks the first time."""

@@ -62,7 +62,7 @@ function draw() {
   $("title").textContent = title ?? (exists ? "" : "New conversation");
   $("welcome").hidden = exists || !project.root;
   $("stop").hidden = !busy;
-  $("undo").disabled = busy || !prompt;
+  $("undo").disabled = busy || [...messages.values()].every(({ role }) => role === "activity");
   $("send").disabled = !$("prompt").value.trim();
   $("prompt").placeholder = PLACEHOLDERS[state.status] ?? "Describe a task, or ask a question…";
   $("model").textContent = state.model ?? project.model ?? "";

@@ -3,27 +3,10 @@
 import { diffView, editView } from "./diff.js";
 import { count, h, icon, printable } from "./dom.js";
 import { setMarkdown } from "./markdown.js";
+import { TOOLS } from "./tools.js"; // the server makes it from presentation.py
 
-// Each tool's icon, and the input that says most about a call.
-const TOOLS = {
-  AskUser: ["question", "question"],
-  Bash: ["terminal", "command"],
-  BashOutput: ["terminal", "bash_id"],
-  Edit: ["pencil", "file_path"],
-  ExitPlanMode: ["list", "plan"],
-  Glob: ["search", "pattern"],
-  Grep: ["search", "pattern"],
-  KillBash: ["terminal", "shell_id"],
-  LS: ["folder", "path"],
-  MultiEdit: ["pencil", "file_path"],
-  NotebookEdit: ["pencil", "notebook_path"],
-  Read: ["file", "file_path"],
-  Task: ["branch", "description"],
-  TodoWrite: ["list", "todos"],
-  WebFetch: ["globe", "url"],
-  WebSearch: ["globe", "query"],
-  Write: ["pencil", "file_path"],
-};
+const KIND_ICONS = { read: "file", edit: "pencil", search: "search", execute: "terminal", fetch: "globe" };
+const TOOL_ICONS = { AskUser: "question", ExitPlanMode: "list", LS: "folder", Task: "branch", TodoWrite: "list" };
 const EDITS = ["Edit", "MultiEdit", "Write"];
 const chosen = new Map(); // the cards that the user opened or closed
 
@@ -38,7 +21,8 @@ function fields(values, except) {
 
 export function toolCard(call) {
   const { id, tool, input, result, output, steps = [] } = call;
-  const [symbol, key] = Object.hasOwn(TOOLS, tool) ? TOOLS[tool] : ["tool"];
+  const [kind, key] = Object.hasOwn(TOOLS, tool) ? TOOLS[tool] : [];
+  const symbol = (kind && (TOOL_ICONS[tool] ?? KIND_ICONS[kind])) ?? "tool";
   const failed = Boolean(result?.error || result?.exit_code);
   const edited = result && !failed && (result.diff || EDITS.includes(tool));
   const summary = h(
@@ -84,7 +68,7 @@ function body({ tool, input, result, output, steps = [] }, key) {
   if (result && !error && EDITS.includes(tool)) return editView(input);
   if (tool === "TodoWrite" && data.todos) return h("ul.todos", {}, data.todos.map(todoItem));
   const matches = Array.isArray(data.matches) ? data.matches.join("\n") : undefined;
-  const known = data.text ?? data.output ?? data.content ?? data.result ?? data.answer ?? matches;
+  const known = data.output ?? data.text ?? data.content ?? data.result ?? data.answer ?? matches;
   const said = result ? known ?? fields(data) : output;
   const live = !result && said && h("div.live", {}, pre(said));
   return h(
@@ -113,7 +97,7 @@ export function approvalCard(request, answer) {
   why.onkeydown = (event) => event.key === "Enter" && !event.isComposing && deny();
   // The second half of a double click would land on the next request's card.
   const allow = (always) => ({ onclick: ({ detail }) => detail > 1 || answer({ approved: true, always }) });
-  const title = plan ? "Go ahead with this plan?" : diff ? "Make this change?"
+  const title = plan ? "Carry out this plan?" : diff ? "Make this change?"
     : tool === "Bash" ? "Run this command?" : `Allow ${tool}?`;
   return h(
     "section.ask",

@@ -10,12 +10,13 @@ export function logItems(thread, actions) {
   const messages = [...thread.messages.values()];
   const results = new Map(messages.filter((m) => m.role === "tool").map((m) => [m.toolCallId, m]));
   const steps = Map.groupBy(messages.filter((m) => m.activityType === "step"), (m) => m.content.parentCallId);
-  const asked = new Set(thread.interrupts.map(({ metadata }) => metadata.call_id));
+  const asked = new Set(thread.interrupts.map(({ metadata: m }) => !m.parent_call_id && m.call_id));
   const lastPrompt = messages.findLastIndex((m) => m.role === "user" || m.content?.kind === "undo");
+  const lastItem = messages.findLastIndex((m) => m.activityType !== "changes");
   const items = [];
   messages.forEach((message, index) => {
     const latest = thread.state.status === "idle" && index >= lastPrompt;
-    const last = latest && messages.slice(index + 1).every((m) => m.activityType === "changes");
+    const last = latest && index >= lastItem;
     if (message.activityType === "notice") items.push(notice(message, last, actions));
     else if (message.activityType === "changes") items.push(changes(message, latest, actions));
     else if (message.content && message.role in TEXTS) items.push(TEXTS[message.role](message));
@@ -60,9 +61,9 @@ function toolItem({ id, function: { name, arguments: input } }, result, steps = 
       input: JSON.parse(input),
       result: result && JSON.parse(result.content),
       output,
-      steps: steps.map((step) => ({ id: step.id, ...step.content })),
+      steps: steps.map((step) => ({ id: step.id, ...step.content, output: outputs[step.id] })),
     });
-  const version = [result?.id, output, steps.map((step) => Boolean(step.content.result))].join();
+  const version = [result?.id, output, steps.map((step) => [!step.content.result, outputs[step.id]])].join();
   return { key: `call ${id}`, version, build };
 }
 

@@ -8,7 +8,7 @@ from pygments.token import Comment, Generic, Keyword, Name, Number, Operator, St
 from pygments.util import ClassNotFound
 from rich.text import Text
 
-from hintloop.cli.repl.view import plain
+from hintloop.cli.repl.render.lines import plain
 
 _LONGEST_LINE = 1_000  # some lexers take quadratic time
 _SPANNING = {String, Comment.Multiline}

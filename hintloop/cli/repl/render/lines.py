@@ -49,8 +49,8 @@ def failure(text: str) -> Line:
     return Line(plain(text, "red"), plain("✗ ", "bold red"))
 
 
-def prompt(text: str, style: str = "bold") -> Line:
-    return Line(plain(text, style), plain(PROMPT, "bold cyan"))
+def prompt(text: str) -> Line:
+    return Line(plain(text, "bold"), plain(PROMPT, "bold cyan"))
 
 
 def columns(

@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
 
 from prompt_toolkit import print_formatted_text
-from prompt_toolkit.application import Application, in_terminal
+from prompt_toolkit.application import Application, get_app_session, in_terminal
 from prompt_toolkit.filters import Condition, FilterOrBool, has_focus, is_searching
 from prompt_toolkit.formatted_text import ANSI, AnyFormattedText, FormattedText
 from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent, merge_key_bindings
@@ -25,16 +25,16 @@ from prompt_toolkit.layout import (
     Window,
 )
 from prompt_toolkit.layout.processors import AfterInput, HighlightIncrementalSearchProcessor
-from prompt_toolkit.output import ColorDepth, create_output
+from prompt_toolkit.output import ColorDepth
 from prompt_toolkit.output.vt100 import Vt100_Output
 from prompt_toolkit.styles import Style
 from prompt_toolkit.widgets import SearchToolbar
 
 from hintloop import __version__
-from hintloop.cli.repl.editor import Editor
-from hintloop.cli.repl.menu import ACCENT, Menu
-from hintloop.cli.repl.questions import OneKey, Picker, Question, Words, margin
 from hintloop.cli.repl.terminal import Entry, Option, Terminal
+from hintloop.cli.repl.terminal.dialogs import Dialog, KeyDialog, ListDialog, TextDialog, margin
+from hintloop.cli.repl.terminal.menu import ACCENT, Menu
+from hintloop.cli.repl.terminal.prompt_editor import PromptEditor
 from hintloop.text import one_line, printable
 
 _PAUSE_SECONDS = 0.8  # in the user's typing, before a question may show
@@ -47,15 +47,15 @@ class Screen(Terminal):
     def __init__(self, project: str) -> None:
         super().__init__()
         self.callbacks.live = lambda: "\n\n"  # room for the banner, so that the prompt stays put
-        self._editor = Editor(project, self._send, lambda line: self.callbacks.suggest(line))
+        self._editor = PromptEditor(project, self._send, lambda line: self.callbacks.suggest(line))
         self._queued: list[Entry | None] = []
         self._arrived, self._drawn = asyncio.Event(), asyncio.Event()
         self._unwritten: list[str] = []
-        self._question: Question | None = None
+        self._dialog: Dialog | None = None
         self._input: Container  # the prompt, or a question in its place
-        self._aside = ""  # stands in for the footer
+        self._footer_note = ""  # stands in for the footer
         self._leave_until = 0.0
-        self._output = create_output()
+        self._output = get_app_session().output
         if isinstance(self._output, Vt100_Output):
             self._output.enable_cpr = False  # knowing the row, it would fill the screen below it
         self._app: Application[None] = Application(
@@ -83,7 +83,7 @@ class Screen(Terminal):
         name = FormattedText([(ACCENT, "hintloop"), ("dim", f" {__version__}")])
         print_formatted_text(name, output=self._output, color_depth=self._app.color_depth)
         running = asyncio.create_task(self._app.run_async(set_exception_handler=False))
-        running.add_done_callback(self._lost)
+        running.add_done_callback(self._on_terminal_lost)
         try:
             await self._drawn.wait()
             yield
@@ -93,14 +93,14 @@ class Screen(Terminal):
             with suppress(EOFError, OSError):  # the terminal has gone
                 await running
 
-    def _lost(self, running: object) -> None:
+    def _on_terminal_lost(self, running: object) -> None:
         self._drawn.set()
         self._queued.clear()
         self._stop()
         self._queue(None)
 
     @asynccontextmanager
-    async def lent(self) -> AsyncIterator[None]:
+    async def handed_over(self) -> AsyncIterator[None]:
         self._append()
         self.callbacks.stop = lambda: None  # Ctrl-C is for the other program
         try:
@@ -127,60 +127,60 @@ class Screen(Terminal):
 
     async def confirm(self, question: str, options: Sequence[Option]) -> str:
         while True:
-            await self._pause()
-            if key := await self._put(OneKey(question, options, self._editor)):
+            await self._wait_for_pause()
+            if key := await self._show_dialog(KeyDialog(question, options, self._editor)):
                 return key
 
     async def ask(self, question: str, choices: Sequence[str] = (), *, secret: bool = False) -> str:
-        if self.callbacks.stop and not self._quiet():  # it comes unbidden
-            await self._pause()
-        writing = bool(self._editor.buffer.text)  # then an Enter may be meant for that
-        return await self._put(Words(question, choices, secret=secret, marked=not writing))
+        if self.callbacks.stop and not self._has_paused():  # the model asks, while the user types
+            await self._wait_for_pause()
+        marked = not self._writing()  # or an Enter that is meant for the prompt would answer
+        return await self._show_dialog(TextDialog(question, choices, secret=secret, marked=marked))
 
     async def pick(self, question: str, options: Sequence[Option]) -> int:
-        return int(await self._put(Picker(question, options)))
+        return int(await self._show_dialog(ListDialog(question, options)))
 
-    async def _pause(self) -> None:
+    async def _wait_for_pause(self) -> None:
         """Waits until the user is not typing. Esc or Ctrl-C meanwhile dismisses the question."""
-        self._question = waiting = Question("", Menu())
+        self._dialog = waiting = Dialog("", Menu())
         try:
             while not (await asyncio.wait([waiting.answer], timeout=_SETTLE_SECONDS))[0]:
-                if self._quiet():
+                if self._has_paused():
                     return
-                self._set_aside("A question waits for you to stop typing." * self._writing())
+                self._set_footer_note("A question waits for you to stop typing." * self._writing())
             await waiting.answer
         finally:
-            self._question = None
-            self._set_aside("")
+            self._dialog = None
+            self._set_footer_note("")
 
-    async def _put(self, question: Question) -> str:
-        self._question, self._input = question, question.container
+    async def _show_dialog(self, dialog: Dialog) -> str:
+        self._dialog, self._input = dialog, dialog.container
         self._editor.close_menu()
-        self._app.layout.focus(question.container)
+        self._app.layout.focus(dialog.container)
         self.refresh()
         try:
-            return await question.answer
+            return await dialog.answer
         finally:
-            self._question, self._input = None, self._prompt
+            self._dialog, self._input = None, self._prompt
             self._app.layout.focus(self._prompt)
             self.refresh()
 
     def _send(self, entry: Entry) -> None:
-        if not self.callbacks.take(entry):
+        if not self.callbacks.take_now(entry):
             self._queue(entry)
 
     def _queue(self, entry: Entry | None) -> None:
         self._queued.append(entry)
         self._arrived.set()
 
-    def _quiet(self) -> bool:
+    def _has_paused(self) -> bool:
         return time.monotonic() > self._editor.last_typed + _PAUSE_SECONDS and not is_searching()
 
     def _writing(self) -> bool:
         return bool(self._editor.buffer.text)
 
-    def _set_aside(self, text: str) -> None:
-        self._aside = text
+    def _set_footer_note(self, text: str) -> None:
+        self._footer_note = text
         self.refresh()
 
     # Drawing
@@ -246,9 +246,9 @@ class Screen(Terminal):
     def _footer(self) -> AnyFormattedText:
         if time.monotonic() < self._leave_until:
             return [("dim", "  Press Ctrl-C again to leave.")]
-        return (
-            [("dim", f"  {self._aside}")] if self._aside else ANSI(self.callbacks.footer().rstrip())
-        )
+        if self._footer_note:
+            return [("dim", f"  {self._footer_note}")]
+        return ANSI(self.callbacks.footer().rstrip())
 
     # Keys
 
@@ -267,8 +267,8 @@ class Screen(Terminal):
         return keys
 
     def _stop(self) -> bool:
-        if self._question:
-            self._question.dismiss()
+        if self._dialog:
+            self._dialog.dismiss()
         elif self.callbacks.stop:
             self.callbacks.stop()
         else:

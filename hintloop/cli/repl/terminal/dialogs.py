@@ -1,4 +1,4 @@
-"""The questions that take the prompt's place on the screen."""
+"""The dialogs that take the prompt's place on the screen."""
 
 import asyncio
 import time
@@ -12,16 +12,16 @@ from prompt_toolkit.keys import Keys
 from prompt_toolkit.layout import BufferControl, Container, FormattedTextControl, HSplit, Window
 from prompt_toolkit.layout.processors import PasswordProcessor
 
-from hintloop.cli.repl.editor import Editor
-from hintloop.cli.repl.menu import ACCENT, Menu, wrapped
 from hintloop.cli.repl.terminal import PROMPT, Dismissed, Option, chosen
+from hintloop.cli.repl.terminal.menu import ACCENT, Menu, wrapped
+from hintloop.cli.repl.terminal.prompt_editor import PromptEditor
 from hintloop.text import well_formed
 
 _LONE_KEY_SECONDS = 0.5
 _READING_SECONDS = 0.5  # a key that comes sooner was not a reaction to the question
 
 
-class Question:
+class Dialog:
     container: Container
 
     def __init__(self, text: str, menu: Menu) -> None:
@@ -47,10 +47,10 @@ class Question:
             self.answer.set_result(answer)
 
 
-class OneKey(Question):
-    """Any other key is the user writing a message. It goes there, and the answer is ""."""
+class KeyDialog(Dialog):
+    """Takes one key. Any other is the start of a message: it goes to the prompt, and gives ""."""
 
-    def __init__(self, text: str, options: Sequence[Option], editor: Editor) -> None:
+    def __init__(self, text: str, options: Sequence[Option], editor: PromptEditor) -> None:
         super().__init__(text, Menu(options, index=None))
         self._editor, self._held, self._shown = editor, "", time.monotonic()
         self._keys.add(Keys.Any)(self._key)
@@ -99,7 +99,7 @@ class OneKey(Question):
         self._give("")
 
 
-class _Field(Question):
+class _FieldDialog(Dialog):
     """A line to type in, over a list."""
 
     def __init__(self, text: str, menu: Menu, *, secret: bool = False) -> None:
@@ -124,7 +124,9 @@ class _Field(Question):
         raise NotImplementedError
 
 
-class Words(_Field):
+class TextDialog(_FieldDialog):
+    """Takes a choice, by its number or the arrows, or the user's own words."""
+
     def __init__(self, text: str, choices: Sequence[str], *, secret: bool, marked: bool) -> None:
         options = [Option(choice, key=str(number)) for number, choice in enumerate(choices, 1)]
         super().__init__(text, Menu(options, 0 if marked else None), secret=secret)
@@ -141,7 +143,7 @@ class Words(_Field):
             self._give(text)
 
 
-class Picker(_Field):
+class ListDialog(_FieldDialog):
     """Typing narrows the list. The answer is an index."""
 
     def __init__(self, text: str, options: Sequence[Option]) -> None:

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 
 from hintloop import CodingAgent
-from hintloop.cli.repl import diffs, markdown
+from hintloop.cli.repl.render import diffs, markdown
+from hintloop.cli.repl.render.lines import BLANK, Line, View, note, plain
+from hintloop.cli.repl.render.units import count, dotted
 from hintloop.cli.repl.terminal import Option
-from hintloop.cli.repl.view import BLANK, Line, View, note, plain
-from hintloop.cli.repl.words import count, dotted
 from hintloop.events import ApprovalRequest, Question
 from hintloop.text import one_line
 
@@ -45,8 +45,8 @@ def _subject(request: ApprovalRequest) -> Iterator[Line]:
         lines = [Line(plain(title, "bold")), *diffs.draw(request.diff, spell=visible)]
     else:
         lines = [Line(plain(dotted(request.tool, who), "bold"))]
-        rows = request.summary.removeprefix(f"{request.tool} " * (request.tool != "Bash"))
-        lines += [Line(plain(visible(row))) for row in rows.split("\n")]
+        name = "" if request.tool == "Bash" else f"{request.tool} "  # the heading has it
+        lines += [Line(plain(visible(r))) for r in request.summary.removeprefix(name).split("\n")]
     return (line.inside(bar) for line in lines)
 
 

@@ -1,6 +1,6 @@
 """One tool call: a line while it runs, and a short account after."""
 
-import json
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
@@ -8,37 +8,26 @@ from typing import Any
 
 from rich.text import Text
 
-from hintloop.cli.repl import diffs
-from hintloop.cli.repl.view import Line, note, plain, warning
-from hintloop.cli.repl.words import count, dotted
+from hintloop.cli.repl.render import diffs
+from hintloop.cli.repl.render.lines import Line, note, plain, warning
+from hintloop.cli.repl.render.units import count, dotted
+from hintloop.presentation import result_text, tool_kind
 from hintloop.text import one_line
 
 _OUTPUT_LINES, _DIFF_LINES, _LIVE_CHARACTERS = 5, 40, 4_000
-_PATHS = ("file_path", "notebook_path", "path")
-_SUBJECTS = ("command", "pattern", "url", "query", "description", "question", "bash_id", "shell_id")
-_UNTITLED = ("TodoWrite", "ExitPlanMode", "LS")
+_COLOUR = re.compile(r"\x1b\[[\d;]*[mK]")
 _TODO_MARKS = {"completed": ("[x] ", "dim"), "in_progress": ("[>] ", "bold cyan")}
 
 
 @dataclass
 class Call:
     tool: str
-    input: dict[str, Any]
-    root: str  # of the project, which paths are shown without
+    subject: str
+    parent: str | None = None  # the Task call, if a sub-agent made this one
     output: str = ""  # the end of it so far
     result: dict[str, Any] = field(default_factory=dict)
     started: bool = False
-    diff_shown: bool = False
-
-    @property
-    def subject(self) -> str:
-        """Any input may be missing or of the wrong type, since the model wrote it."""
-        what = next((str(self.input[key]) for key in _SUBJECTS if self.input.get(key)), "")
-        path = next((str(self.input[key]) for key in _PATHS if self.input.get(key)), "")
-        known = " in ".join(filter(None, (what, path.removeprefix(f"{self.root}/"))))
-        if known or self.tool in _UNTITLED or not self.input:
-            return known
-        return json.dumps(self.input, ensure_ascii=False)
+    diff_shown: bool = False  # by its approval
 
     def add_output(self, delta: str) -> None:
         self.output = (self.output + delta)[-_LIVE_CHARACTERS:]
@@ -49,7 +38,7 @@ class Call:
         return Line(Text(" ").join(filter(None, parts)), mark, fit="wrap" if summary else "crop")
 
     def running(self) -> list[Line]:
-        return [self.title(plain("● ", "cyan")), *quoted(last_lines(self.output)[1])]
+        return [self.title(plain("● ", "cyan")), *_quoted(last_lines(self.output)[1])]
 
     def finished(self, success: bool) -> list[Line]:
         result = self.result
@@ -65,24 +54,26 @@ class Call:
         return lines
 
     def in_full(self) -> Iterator[Line]:
-        result = self.result
         yield Line(plain(self.subject), plain(f"{self.tool} ", "bold"))
-        if isinstance(diff := result.get("diff"), str) and diff:
+        if diff := self._diff:
             yield from diffs.draw(diff)
-            return
-        texts = [result[key] for key in ("output", "content", "result", "error") if result.get(key)]
-        for text in texts or [json.dumps(result, indent=2, ensure_ascii=False)]:
-            yield Line(plain(str(text).rstrip()), fit="whole")
+        else:
+            yield Line(plain(result_text(self.result).rstrip()), fit="whole")
+
+    @property
+    def _diff(self) -> str:
+        """An embedder's tool may have anything under that name."""
+        return diff if isinstance(diff := self.result.get("diff"), str) else ""
 
     def _details(self, success: bool, result: dict[str, Any]) -> Iterator[Line]:
         if self.tool == "TodoWrite" and success:
             yield from checklist(result["todos"])
-        elif self.tool in ("Bash", "BashOutput", "KillBash"):
+        elif tool_kind(self.tool) == "execute":
             left_out, lines = last_lines(result.get("output") or self.output)
-            yield from quoted([f"… {count(left_out, 'more line')} (Ctrl-O)"] if left_out else [])
-            yield from quoted(lines)
-        elif isinstance(diff := result.get("diff"), str) and diff and not self.diff_shown:
-            rows = diffs.draw(diff)
+            yield from _quoted([f"… {count(left_out, 'more line')} (Ctrl-O)"] if left_out else [])
+            yield from _quoted(lines)
+        elif self._diff and not self.diff_shown:
+            rows = diffs.draw(self._diff)
             yield from islice(rows, _DIFF_LINES // 3 if result.get("created") else _DIFF_LINES)
             if more := sum(1 for _ in rows):
                 yield note(f"… {count(more, 'more line')} (Ctrl-O)")
@@ -100,9 +91,7 @@ def _summary(tool: str, result: dict[str, Any]) -> str:
             return count(len(content.splitlines()), "line")
         case "Read", {"kind": kind}:
             return str(kind)
-        case "Grep", {"file_count": files}:
-            return count(files, "file") if files else "no match"
-        case "Glob", {"count": files}:
+        case ("Grep", {"file_count": files}) | ("Glob", {"count": files}):
             return count(files, "file") if files else "no match"
         case "WebSearch", {"results": hits}:
             return count(len(hits), "result")
@@ -129,14 +118,20 @@ def _first_words(error: str) -> str:
     return one_line(error.strip().partition("\n")[0], 160)
 
 
+def as_seen(output: str) -> str:
+    """With no colour codes, and each line as a progress bar would leave it."""
+    lines = _COLOUR.sub("", output).split("\n")
+    return "\n".join(line.rstrip("\r").rpartition("\r")[2] for line in lines)
+
+
 def last_lines(output: str) -> tuple[int, list[str]]:
-    """How many lines come before the last few, and those as a progress bar would leave them."""
+    """How many lines come before the last few, and those."""
     lines = output.strip("\r\n").split("\n") if output.strip() else []
-    last = [line.rstrip("\r").rpartition("\r")[2][:500] for line in lines[-_OUTPUT_LINES:]]
+    last = [as_seen(line)[:500] for line in lines[-_OUTPUT_LINES:]]
     return len(lines) - len(last), last
 
 
-def quoted(lines: Iterable[str]) -> list[Line]:
+def _quoted(lines: Iterable[str]) -> list[Line]:
     return [Line(plain(line, "dim"), plain("  │ ", "dim"), fit="crop") for line in lines]
 
 

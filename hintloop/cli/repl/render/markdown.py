@@ -12,8 +12,8 @@ from rich import box
 from rich.table import Table
 from rich.text import Text
 
-from hintloop.cli.repl.code import Highlighter
-from hintloop.cli.repl.view import BLANK, Line, plain
+from hintloop.cli.repl.render.highlight import Highlighter
+from hintloop.cli.repl.render.lines import BLANK, Line, plain
 
 _LONGEST_LINE = 2_000  # a longer one is broken, so that it need not wait for its end
 _LONGEST_TABLE = 200

@@ -1,4 +1,4 @@
-"""Sees one request through: its events, the user's steering, and going on past the limit."""
+"""Runs one prompt: shows its events, takes steering, and offers to go on past the limit."""
 
 import asyncio
 import time
@@ -6,31 +6,37 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from hintloop import RunResult, events
-from hintloop.cli.repl import asking
+from hintloop.cli.repl import approvals, mentions
+from hintloop.cli.repl.render.lines import BLANK, Line, note, plain, prompt
+from hintloop.cli.repl.render.transcript import Transcript, ending
+from hintloop.cli.repl.render.units import count
 from hintloop.cli.repl.session import Session
 from hintloop.cli.repl.terminal import PROMPT, Dismissed, Option
-from hintloop.cli.repl.transcript import Transcript, ending
-from hintloop.cli.repl.view import BLANK, Line, note, plain, prompt
-from hintloop.cli.repl.words import count
+from hintloop.runtime import in_thread
 from hintloop.text import one_line
 
 _LONG_RUN_SECONDS = 20  # after which the user may be looking elsewhere
 _GO_ON = (Option("Go on", key="y"), Option("Stop here", key="n"))
 
 
-async def run(session: Session, text: str | None, attachments: Sequence[str] = ()) -> None:
-    await _Request(session).see_through(text, attachments)
+async def run(session: Session, text: str | None) -> None:
+    """Attaches the files that the user mentioned. With no text, carries on."""
+    attachments = await in_thread(mentions.attachments, session.typed, session.agent)
+    session.view.show(*(note(f"Attached {path}") for path in attachments))
+    await _Request(session).complete(text, attachments)
 
 
 class _Request:
+    """One or more runs, which the user sees as one."""
+
     def __init__(self, session: Session) -> None:
         self._session, self._agent, self._view = session, session.agent, session.view
         self._transcript = Transcript(session.view, session.root)
         self._steering: list[str] = []  # sent, and not yet in the conversation
-        self._unheard = False  # steering is in the conversation, but no request has carried it
+        self._unanswered = False  # steering is in the conversation, but no request has had it
         self._stopping = False
 
-    async def see_through(self, text: str | None, attachments: Sequence[str]) -> None:
+    async def complete(self, text: str | None, attachments: Sequence[str]) -> None:
         session, began = self._session, time.monotonic()
         session.steer = self._steer
         self._view.show(BLANK)
@@ -65,15 +71,15 @@ class _Request:
         try:
             match event:
                 case events.SystemHint() if not event.parent_call_id:
-                    self._unheard = False
+                    self._unanswered = False
                 case events.Usage() | events.Compaction() if not event.parent_call_id:
                     self._session.measure_context()
                 case events.ToolExecutionComplete():
                     self._session.last_call = self._transcript.last_call
                 case events.ApprovalRequest() if not self._stopping:
-                    await asking.approve(self._view, self._agent, event)
+                    await approvals.approve(self._view, self._agent, event)
                 case events.Question() if not self._stopping:
-                    await asking.answer(self._view, self._agent, event)
+                    await approvals.answer(self._view, self._agent, event)
         except Dismissed:
             self._stop()
         self._session.terminal.refresh()
@@ -84,8 +90,8 @@ class _Request:
         if self._stopping:
             return False
         if result.status != "max_iterations":  # steering may have come just too late
-            return result.status == "completed" and bool(self._steering or self._unheard)
-        limit = f"The limit of {count(result.iterations, 'step')} was reached."
+            return result.status == "completed" and bool(self._steering or self._unanswered)
+        limit = f"The limit of {count(result.iterations, 'iteration')} was reached."
         try:
             terminal.ring()
             if terminal.attended and await terminal.confirm(limit, _GO_ON) == "y":
@@ -101,7 +107,7 @@ class _Request:
 
     def _steered(self, text: str) -> None:
         del self._steering[:1]
-        self._unheard = True
+        self._unanswered = True
         self._transcript.end_text()
         self._view.show(BLANK, prompt(one_line(text, 500)), BLANK)
 

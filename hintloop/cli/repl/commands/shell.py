@@ -3,23 +3,21 @@
 import asyncio
 import codecs
 import os
-import re
 import signal
 import subprocess
 import sys
 from contextlib import suppress
 from typing import IO
 
-from hintloop.cli.repl.calls import last_lines
+from hintloop.cli.repl.render.lines import Line, note, plain
+from hintloop.cli.repl.render.tool_calls import as_seen, last_lines
 from hintloop.cli.repl.session import Session
-from hintloop.cli.repl.view import Line, note, plain
 from hintloop.runtime import in_thread, start_thread
 
-_TOLD_CHARACTERS = 8_000
+_TOLD_CHARACTERS = 8_000  # of the output, to the model
 _LONGEST_LINE = 16_384
 _PIPE_BYTES = 1 << 20  # so that one read empties a pipe
 _LAST_READ_SECONDS = _GRACE_SECONDS = 1.0
-_COLOUR = re.compile(r"\x1b\[[\d;]*[mK]")
 
 
 async def run(session: Session, command: str) -> None:
@@ -45,16 +43,14 @@ async def run(session: Session, command: str) -> None:
     outcome = "was stopped" if code < 0 else f"exited with {code}"
     if code:
         session.view.show(note(f"It {outcome}."))
-    told = (
-        f"The user ran `{command}` on their machine, and it {outcome}. Its output:\n{output.told()}"
-    )
-    session.agent.tell(session.agent.system_state.secrets.hide(told))
+    summary = f"The user ran `{command}` on their machine, and it {outcome}."
+    session.agent.tell(session.mask(f"{summary} Its output:\n{output.both_ends()}"))
 
 
 async def hand_over(session: Session, command: str) -> None:
     """Gives the command the terminal. The model is told nothing."""
     folder = _folder(session)
-    async with session.terminal.lent():
+    async with session.terminal.handed_over():
         code = await in_thread(
             # Our own stderr leads to the log.
             lambda: subprocess.call(
@@ -95,12 +91,6 @@ def _discard(pipe: IO[bytes]) -> None:
             pass
 
 
-def _as_seen(output: str) -> str:
-    """With no colour codes, and each line as a progress bar would leave it."""
-    lines = _COLOUR.sub("", output).split("\n")
-    return "\n".join(line.rstrip("\r").rpartition("\r")[2] for line in lines)
-
-
 class _Output:
     def __init__(self, session: Session) -> None:
         self._session = session
@@ -130,7 +120,7 @@ class _Output:
             ended, newline, self._rest = ended + newline + self._rest, "\n", ""
         if newline:
             # By whole lines, since a read may end in the middle of a key or a colour.
-            ended = self._session.agent.system_state.secrets.hide(_as_seen(ended))
+            ended = self._session.mask(as_seen(ended))
             self._session.view.show(Line(plain(ended), fit="whole"))
             self._keep(ended + newline)
 
@@ -140,9 +130,9 @@ class _Output:
         self._tail = (self._tail + text[room:])[-_TOLD_CHARACTERS:]
 
     def live(self) -> list[Line]:
-        return [Line(plain(line), fit="crop") for line in last_lines(_as_seen(self._rest))[1]]
+        return [Line(plain(line), fit="crop") for line in last_lines(self._rest)[1]]
 
-    def told(self) -> str:
+    def both_ends(self) -> str:
         if not self._tail:
             return self._head
         half = _TOLD_CHARACTERS // 2

@@ -1,4 +1,4 @@
-"""What the REPL needs from a terminal. `Screen` is the full one, and `Pipes` the plain one."""
+"""What the REPL needs from a terminal, which `Screen` and `PlainTerminal` provide."""
 
 import os
 from abc import ABC, abstractmethod
@@ -37,7 +37,7 @@ class Callbacks:
     live: Callable[[], str] = lambda: ""  # the part above the prompt that still changes
     footer: Callable[[], str] = lambda: ""
     suggest: Callable[[str], Suggestions] = lambda line: Suggestions()  # may block
-    take: Callable[[Entry], bool] = lambda entry: False  # False leaves it for `read`
+    take_now: Callable[[Entry], bool] = lambda entry: False  # False leaves it for `read`
     next_mode: Callable[[], None] = lambda: None
     stop: Callable[[], object] | None = None  # set while there is work to stop
 
@@ -65,7 +65,7 @@ class Terminal(ABC):
         """Takes the terminal over, and gives it back as it was."""
 
     @abstractmethod
-    def lent(self) -> AbstractAsyncContextManager[None]:
+    def handed_over(self) -> AbstractAsyncContextManager[None]:
         """Leaves the terminal to another program for a while."""
 
     @abstractmethod

@@ -29,7 +29,7 @@ def conversation_id(thread_id: str) -> str:
     return hashlib.sha256(thread_id.encode()).hexdigest()[:32]
 
 
-class Threads:
+class AgentPool:
     def __init__(
         self,
         project: str,

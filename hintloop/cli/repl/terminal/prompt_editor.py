@@ -15,8 +15,8 @@ from prompt_toolkit.history import FileHistory
 from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
 from prompt_toolkit.keys import Keys
 
-from hintloop.cli.repl.menu import Menu
 from hintloop.cli.repl.terminal import Entry, Suggestions
+from hintloop.cli.repl.terminal.menu import Menu
 from hintloop.config.paths import home
 from hintloop.config.projects import project_key
 from hintloop.text import well_formed
@@ -41,7 +41,7 @@ class _History(FileHistory):
             super().store_string(string)
 
 
-class Editor:
+class PromptEditor:
     def __init__(
         self, project: str, send: Callable[[Entry], None], suggest: Callable[[str], Suggestions]
     ) -> None:

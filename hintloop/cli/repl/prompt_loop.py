@@ -12,12 +12,12 @@ from difflib import get_close_matches
 from hintloop import ConfigError, HintloopError
 from hintloop.cli.arguments import agent_options
 from hintloop.cli.output import ExitCode
-from hintloop.cli.repl import actions, first_run, mentions, reports, running, shell  # noqa: F401
-from hintloop.cli.repl.commands import ALIASES, COMMANDS
+from hintloop.cli.repl import first_run, mentions, runs
+from hintloop.cli.repl.commands import ALIASES, COMMANDS, actions, shell
+from hintloop.cli.repl.render.lines import BLANK, Line, View, failure, note, plain, prompt
+from hintloop.cli.repl.render.units import dotted, short_path
 from hintloop.cli.repl.session import Session
 from hintloop.cli.repl.terminal import Dismissed, Entry, Option, Suggestions, Terminal
-from hintloop.cli.repl.view import BLANK, View, failure, note, prompt
-from hintloop.cli.repl.words import short_path
 from hintloop.config.paths import home
 from hintloop.runtime import in_thread
 from hintloop.text import one_line
@@ -28,7 +28,7 @@ logger = logging.getLogger(__name__)
 _COMMAND = re.compile(r"/([\w-]*)(?:\s+(.*))?", re.DOTALL)  # not a path, such as /etc/hosts
 
 
-async def converse(terminal: Terminal, args: Namespace) -> int:
+async def main(terminal: Terminal, args: Namespace) -> int:
     view, options = View(terminal), await in_thread(agent_options, args)
     options["tools"] = [*options.get("tools", ()), AskUser]
     with _stray_output_logged(terminal):
@@ -38,14 +38,20 @@ async def converse(terminal: Terminal, args: Namespace) -> int:
             return ExitCode.INTERRUPTED
         session = Session(view, agent, options, args.max_iterations)
         try:
-            view.show(*first_run.banner(agent, await in_thread(first_run.sandbox, agent)))
-            terminal.callbacks.live = lambda: ""
+            await _show_banner(session)
             if options.get("resume"):
                 await actions.show_resumed(session)
-            await _Dialogue(session).run()
+            await _PromptLoop(session).run()
         finally:
             await _close(session)
     return ExitCode.ERROR if session.failed and not terminal.attended else ExitCode.DONE
+
+
+async def _show_banner(session: Session) -> None:
+    agent, sandbox = session.agent, await in_thread(session.sandbox)
+    about = dotted(agent.model, f"{agent.system_state.permission_mode} mode", sandbox)
+    session.view.show(Line(plain(short_path(session.root))), Line(plain(about, "dim")))
+    session.terminal.callbacks.live = lambda: ""  # it kept room for the banner
 
 
 async def _close(session: Session) -> None:
@@ -71,12 +77,12 @@ def _stray_output_logged(terminal: Terminal) -> Iterator[None]:
         yield
 
 
-class _Dialogue:
+class _PromptLoop:
     def __init__(self, session: Session) -> None:
         self._session, self._view = session, session.view
-        self._asides: set[asyncio.Task[None]] = set()  # commands that were given during a run
+        self._commands_in_run: set[asyncio.Task[None]] = set()
         callbacks = session.terminal.callbacks
-        callbacks.suggest, callbacks.take = self._suggest, self._take
+        callbacks.suggest, callbacks.take_now = self._suggest, self._take_now
         callbacks.next_mode = lambda: actions.next_mode(session)
 
     async def run(self) -> None:
@@ -84,22 +90,22 @@ class _Dialogue:
             self._session.measure_context()
             if (entry := await self._session.terminal.read()) is None:
                 return
+            self._session.typed = entry.typed
             await self._handle(entry)
 
-    def _take(self, entry: Entry) -> bool:
+    def _take_now(self, entry: Entry) -> bool:
         """Deals with what cannot wait for the run to end."""
         if not (steer := self._session.steer) or entry.typed.startswith("!"):
             return False
-        if not (call := _call(entry)):
+        if not (call := _slash_command(entry)):
             steer(entry.text)
             return True
         name, argument = call
-        known = COMMANDS.get(name)
-        if not (known and (known.in_run or (name in ("mode", "model") and argument))):
+        if name not in COMMANDS or not COMMANDS[name].runs_at_once(argument):
             return False
         task = asyncio.create_task(self._handle(entry))
-        self._asides.add(task)
-        task.add_done_callback(self._asides.discard)
+        self._commands_in_run.add(task)
+        task.add_done_callback(self._commands_in_run.discard)
         return True
 
     async def _handle(self, entry: Entry) -> None:
@@ -117,24 +123,25 @@ class _Dialogue:
 
     def _fail(self, message: str) -> None:
         self._session.failed = True
-        message = self._session.agent.system_state.secrets.hide(message)
+        message = self._session.mask(message)
         self._view.show(failure(one_line(message.partition("\n")[0], 400)))
 
     async def _dispatch(self, entry: Entry) -> None:
-        session, call = self._session, _call(entry)
+        session = self._session
         if entry.typed.startswith("!"):
             if not (line := entry.text.lstrip("!").strip()):
                 raise ConfigError("Put a command after the !, as in !git status.")
             await (shell.hand_over if entry.typed.startswith("!!") else shell.run)(session, line)
-        elif call and (known := COMMANDS.get(call[0])):
-            if call[1] and not known.argument:
-                raise ConfigError(f"/{call[0]} takes nothing after it.")
-            await known.handler(session, call[1])
+        elif call := _slash_command(entry):
+            name, argument = call
+            if name not in COMMANDS:
+                await runs.run(session, await in_thread(self._skill_prompt, name, argument))
+            elif argument and not COMMANDS[name].argument:
+                raise ConfigError(f"/{name} takes nothing after it.")
+            else:
+                await COMMANDS[name].handler(session, argument)
         else:
-            text = await in_thread(self._skill_prompt, *call) if call else entry.text
-            attached = await in_thread(mentions.attachments, entry.typed, session.agent)
-            self._view.show(*(note(f"Attached {path}") for path in attached))
-            await running.run(session, text, attached)
+            await runs.run(session, entry.text)
 
     def _skill_prompt(self, name: str, argument: str) -> str:
         skills = self._session.skills()
@@ -159,7 +166,7 @@ class _Dialogue:
         return Suggestions(line, [Option(f"/{name}", known[name]) for name in names])
 
 
-def _call(entry: Entry) -> tuple[str, str] | None:
+def _slash_command(entry: Entry) -> tuple[str, str] | None:
     """A command's name, and the text after it."""
     if not (entry.typed.startswith("/") and (match := _COMMAND.fullmatch(entry.text))):
         return None

@@ -17,14 +17,14 @@ from hintloop.runtime import in_thread
 from hintloop.text import printable
 
 
-class Pipes(Terminal):
+class PlainTerminal(Terminal):
     styled = False
 
     def __init__(self) -> None:
         super().__init__()
         if sys.stdin is None:
             raise ConfigError("There is no input. Give a task with -p.")
-        self.attended = sys.stdin.isatty()
+        self.attended, self._reading = sys.stdin.isatty(), False
         # Not `sys.stdin`, since a thread that waits inside that would hold up the exit.
         self._input = open(sys.stdin.fileno(), "rb", buffering=0, closefd=False)  # noqa: SIM115
 
@@ -36,7 +36,6 @@ class Pipes(Terminal):
     async def opened(self) -> AsyncIterator[None]:
         loop, work = asyncio.get_running_loop(), asyncio.current_task()
         assert work
-        self._reading = False
 
         def interrupt(*_: object) -> None:
             stop = self.callbacks.stop if self.attended and not self._reading else None
@@ -48,7 +47,7 @@ class Pipes(Terminal):
         finally:
             signal.signal(signal.SIGINT, before)
 
-    def lent(self) -> AbstractAsyncContextManager[None]:
+    def handed_over(self) -> AbstractAsyncContextManager[None]:
         return nullcontext()
 
     def write(self, ansi: str) -> None:

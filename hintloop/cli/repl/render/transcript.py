@@ -4,12 +4,12 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from hintloop import RunResult, events
-from hintloop.cli.repl import markdown
-from hintloop.cli.repl.calls import Call
-from hintloop.cli.repl.markdown import MarkdownStream
-from hintloop.cli.repl.view import BLANK, Line, View, failure, note, plain, prompt, warning
-from hintloop.cli.repl.words import count, dotted, duration, money
-from hintloop.messages import calls_of, text_of
+from hintloop.cli.repl.render import markdown
+from hintloop.cli.repl.render.lines import BLANK, Line, View, failure, note, plain, prompt, warning
+from hintloop.cli.repl.render.markdown import MarkdownStream
+from hintloop.cli.repl.render.tool_calls import Call
+from hintloop.cli.repl.render.units import count, dotted, duration, money
+from hintloop.presentation import call_key, call_subject, notice_text, replay
 from hintloop.text import one_line
 
 _REASONING = "dim italic"
@@ -29,8 +29,6 @@ _NEXT_STEPS = {
     "blocked": "",
 }
 
-Key = tuple[str | None, str]  # a sub-agent's call ids may repeat its parent's
-
 
 class Transcript:
     def __init__(self, view: View, root: str) -> None:
@@ -38,7 +36,7 @@ class Transcript:
         self.last_call: Call | None = None
         self._view, self._root = view, root
         self._stream: MarkdownStream | None = None
-        self._calls: dict[Key, Call] = {}
+        self._calls: dict[str, Call] = {}  # unfinished, by `call_key`
         self._arguments = 0  # characters of them in this reply
         self._last_task: str | None = None
 
@@ -58,31 +56,32 @@ class Transcript:
                 self.activity = dotted(f"Preparing {tool}", size)
             case events.IterationEnd() if not parent:
                 self.end_text()
-            case events.ToolOutputDelta() if call := self._calls.get((parent, event.call_id)):
+            case events.ToolOutputDelta() if call := self._calls.get(call_key(event)):
                 call.add_output(event.delta)
             case events.ToolCall():
-                self._calls[parent, event.call_id] = Call(event.tool, event.input, self._root)
+                subject = call_subject(event.tool, event.input, self._root)
+                self._calls[call_key(event)] = Call(event.tool, subject, parent)
                 self.end_text()
-            case events.ToolExecutionStart() if call := self._calls.get((parent, event.call_id)):
+            case events.ToolExecutionStart() if call := self._calls.get(call_key(event)):
                 call.started, self.activity = True, "Running"
-            case events.ApprovalRequest() if call := self._calls.get((parent, event.call_id)):
+            case events.ApprovalRequest() if call := self._calls.get(call_key(event)):
                 call.diff_shown = bool(event.diff)
             case events.ToolExecutionComplete():
                 self._complete(event)
             case events.Retry():
                 self._retry(event)
             case events.Compaction():
-                self._say(note(compacted(event)))
+                self._say(note(notice_text(event)))
             case events.Notice(message=message):
                 self._say(warning(message))
 
     def live(self) -> Iterator[Line]:
         if self._stream:
             yield from self._stream.preview()
-        running = [(parent, call) for (parent, _), call in self._calls.items() if call.started]
-        for parent, call in running[:_LIVE_CALLS]:
-            if call.tool != "Task" or self._calls.get((None, self._last_task or "")) is not call:
-                yield from (_indented(line) if parent else line for line in call.running())
+        running = [(key, call) for key, call in self._calls.items() if call.started]
+        for key, call in running[:_LIVE_CALLS]:
+            if key != self._last_task:  # whose title is already in the scrollback
+                yield from (_indented(line) if call.parent else line for line in call.running())
 
     def end_text(self) -> None:
         if self._stream:
@@ -102,11 +101,11 @@ class Transcript:
 
     def _complete(self, event: events.ToolExecutionComplete) -> None:
         parent = event.parent_call_id
-        call = self._calls.pop((parent, event.call_id), Call(event.tool, {}, self._root))
+        call = self._calls.pop(call_key(event), Call(event.tool, ""))
         call.result, self.last_call = event.result, call
         lines = call.finished(event.success)
         # Sub-agents take turns on the screen, so each stretch says whose it is.
-        if parent != self._last_task and (task := self._calls.get((None, parent or ""))):
+        if parent != self._last_task and (task := self._calls.get(parent or "")):
             self._say(task.title(plain("● ", "cyan")))
         if not parent and len(lines) > 1:  # a call with details stands apart
             lines = [BLANK, *lines, BLANK]
@@ -115,17 +114,12 @@ class Transcript:
 
     def _retry(self, event: events.Retry) -> None:
         void = "The reply above was cut off. " if self._stream and not event.parent_call_id else ""
-        wait = f"in {duration(event.delay)}" if event.delay >= 1 else "now"
-        self._say(warning(f"{void}{one_line(event.reason, 200)} Trying again {wait}."))
+        self._say(warning(void + notice_text(event)))
         self.activity = "Trying again"
 
 
 def _indented(line: Line) -> Line:
     return line.inside("    ")
-
-
-def compacted(event: events.Compaction) -> str:
-    return f"Compacted from {event.tokens_before:,} to {event.tokens_after:,} tokens."
 
 
 def ending(result: RunResult, seconds: float) -> Iterator[Line]:
@@ -146,16 +140,18 @@ def ending(result: RunResult, seconds: float) -> Iterator[Line]:
         yield note(dotted(f"{how} {duration(seconds)}", cost, files and "/diff, /undo"))
 
 
-def replay(messages: Sequence[Any], root: str) -> Iterator[Line]:
+def history(messages: Sequence[Any], root: str) -> Iterator[Line]:
     """The end of a conversation that is taken up again."""
     spoken = [message for message in messages if message["role"] in ("user", "assistant")]
     if earlier := len(spoken[:-_REPLAYED]):
         yield note(f"… {count(earlier, 'earlier message')}; /export has them all.")
-    for message in spoken[-_REPLAYED:]:
-        if message["role"] == "user":  # any further blocks are attachments
-            yield from (BLANK, prompt(one_line(text_of(message["content"][:1]), 500)), BLANK)
-            continue
-        if text := text_of(message["content"]):
-            yield from (BLANK, *markdown.render(text), BLANK)
-        for call in calls_of(message["content"]):
-            yield Call(call["name"], call["input"], root).title(plain("● ", "dim"))
+    for event in replay(spoken[-_REPLAYED:]):
+        match event:
+            case events.UserMessage(content=text):
+                yield from (BLANK, prompt(one_line(text, 500)), BLANK)
+            case events.TextDelta(delta=text):
+                yield from (BLANK, *markdown.render(text), BLANK)
+            case events.ToolCall(tool=tool, input=params):
+                yield Call(tool, call_subject(tool, params, root)).title(plain("● ", "dim"))
+            case events.Notice(message=message):
+                yield warning(message)

@@ -1,0 +1,72 @@
+"""The slash commands."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+
+from hintloop.cli.repl.commands import actions, reports
+from hintloop.cli.repl.render.lines import BLANK, Line, columns, plain
+from hintloop.cli.repl.session import Session
+from hintloop.runtime import in_thread
+
+
+@dataclass(frozen=True)
+class Command:
+    handler: Callable[[Session, str], Awaitable[None]]  # gets the text after the name
+    about: str
+    argument: str = ""  # its name, for /help
+    in_run: bool = False  # False: it waits for the run to end
+
+    def runs_at_once(self, argument: str) -> bool:
+        """With its argument left out it would ask for one, and the run may be asking too."""
+        return self.in_run and bool(argument or not self.argument)
+
+
+async def show_help(session: Session, _: str) -> None:
+    commands = [(f"/{n} {c.argument}".strip(), c.about) for n, c in sorted(COMMANDS.items())]
+    skills = [(f"/{n}", s.description) for n, s in (await in_thread(session.skills)).items()]
+    for title, lines in (
+        ("Commands", columns(commands)),
+        ("Skills", columns(skills, "crop")),
+        ("Keys", columns(_KEYS.items())),
+    ):
+        session.view.show(BLANK, Line(plain(title, "bold")), *lines)
+
+
+COMMANDS = {
+    "compact": Command(actions.compact, "Summarise the conversation to make room"),
+    "context": Command(reports.context, "Show what fills the context window", in_run=True),
+    "continue": Command(actions.carry_on, "Go on after an error or a limit"),
+    "cost": Command(reports.cost, "Show this conversation's tokens and cost", in_run=True),
+    "diff": Command(reports.diff, "Show what the last run changed"),
+    "export": Command(actions.export, "Save the conversation as Markdown", "[FILE]"),
+    "fork": Command(actions.fork, "Go on in a copy of this conversation"),
+    "help": Command(show_help, "List the commands and keys", in_run=True),
+    "hint": Command(reports.hint, "Show exactly what the model was last told", in_run=True),
+    "init": Command(actions.init, "Have the model draft AGENTS.md"),
+    "login": Command(actions.login, "Choose a provider and save its key"),
+    "memory": Command(actions.memory, "Show or edit the model's notes on this project", "[edit]"),
+    "mode": Command(actions.mode, "Change what runs without asking", "[NAME]", in_run=True),
+    "model": Command(actions.model, "Change the model, or PROVIDER:ID", "[ID]", in_run=True),
+    "output": Command(reports.output, "Show the last tool call in full (Ctrl-O)", in_run=True),
+    "plan": Command(actions.plan, "Plan before changing anything; again to leave", "[TASK]"),
+    "quit": Command(actions.leave, "Leave", in_run=True),
+    "redo": Command(actions.redo, "Reverse the last /undo"),
+    "reset": Command(actions.reset, "Start a new conversation"),
+    "resume": Command(actions.resume, "Take up an earlier conversation", "[ID]"),
+    "status": Command(reports.status, "Show the model, mode, folder and jobs", in_run=True),
+    "todos": Command(reports.todos, "Show the model's checklist", in_run=True),
+    "tools": Command(reports.tools, "List the model's tools", in_run=True),
+    "undo": Command(actions.undo, "Take back the last run and its changes"),
+}
+ALIASES = {"": "help", "clear": "reset", "new": "reset", "exit": "quit", "q": "quit"}
+_KEYS = {
+    "@path": "Attach a file or an image",
+    "!command": "Run it yourself; the model sees the output",
+    "!!command": "Give it the terminal; the model sees nothing",
+    "Ctrl-J": "New line; so is Alt-Enter, or \\ and Enter",
+    "Up, Ctrl-R": "Recall or search earlier prompts",
+    "Ctrl-G": "Write the prompt in your editor",
+    "Shift-Tab": "Next permission mode",
+    "Esc, Ctrl-C": "Stop the run",
+    "Ctrl-D": "Leave",
+}
