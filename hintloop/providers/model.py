@@ -1,15 +1,14 @@
 """A provider as the loop uses it: one request gives one reply that is safe to keep."""
 
 import asyncio
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Awaitable, Callable, Container, Sequence
 from concurrent.futures import Future
-from contextlib import aclosing
 from dataclasses import replace
 from typing import Self
 
 from hintloop.config.choice import Choice
 from hintloop.events import Emit, Event, ToolCallDelta, Usage
-from hintloop.providers import failures, prices, search
+from hintloop.providers import prices, search
 from hintloop.providers.options import Options
 from hintloop.providers.protocol import Provider, Reply, Request
 from hintloop.providers.replies import Tidier, WireReply
@@ -29,13 +28,14 @@ class Model:
         self._listing: prices.Listing | None = None
         self._source: Source
         self.name = chosen.model
+        self.chosen = chosen
         self.choice = chosen if isinstance(chosen, Choice) else None
         if isinstance(chosen, Choice):
             service = chosen.service
             self.provider_name = service.name
             self._label = f"{service.name}-{chosen.wire}" if service.wire_is_fixed else service.name
             if service.name == "local":
-                from hintloop.providers.local import LocalSource
+                from hintloop.providers.local.server import LocalSource
 
                 self._source = LocalSource(chosen, options, context_window)
             else:
@@ -95,14 +95,13 @@ class Model:
         self, request: Request, emit: Emit, caller: Caller, used_ids: Container[str]
     ) -> Reply:
         tidier = Tidier(used_ids)
-        async with aclosing(self._source.stream(request, caller)) as pieces:
-            async for piece in pieces:
-                if isinstance(piece, Reply):
-                    return tidier.reply(piece)
-                if self._listing is None:
-                    self._look_up()  # the prices load while the rest of the reply comes
-                await emit(tidier.delta(piece) if isinstance(piece, ToolCallDelta) else piece)
-        raise failures.ended_early()
+
+        def forward(event: Event) -> Awaitable[None]:
+            if self._listing is None:
+                self._look_up()  # the prices load while the rest of the reply comes
+            return emit(tidier.delta(event) if isinstance(event, ToolCallDelta) else event)
+
+        return tidier.reply(await self._source.complete(request, forward, caller))
 
     async def search_web(
         self, query: str, allowed: Sequence[str], blocked: Sequence[str], caller: Caller

@@ -1,35 +1,40 @@
 """Prices and context windows, from the offline data of genai-prices."""
 
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from typing import Any
 
 from hintloop.config.choice import Choice
 from hintloop.config.model_ids import claude_version
 from hintloop.events import Usage
 
+_MILLION = 1_000_000
+
 
 @dataclass(frozen=True)
 class Listing:
     context_window: int | None = None
-    entry: Any = None  # the library's provider and model, if it has a price
+    entry: Any = None  # the library's model, if it has a price
 
     def cost(self, usage: Usage, searches: int = 0) -> float | None:
-        if self.entry is None:
+        """Sums the rates here, since `calc_price` checks the whole price list on every call."""
+        fresh = usage.input_tokens - usage.cache_read_tokens - usage.cache_write_tokens
+        if self.entry is None or fresh < 0:
             return None
-        import genai_prices
+        from genai_prices.types import calc_unit_price
 
-        provider, model = self.entry
-        try:
-            counts = genai_prices.Usage(
-                input_tokens=usage.input_tokens,
-                cache_read_tokens=usage.cache_read_tokens,
-                cache_write_tokens=usage.cache_write_tokens,
-                output_tokens=usage.output_tokens,
-                web_searches=searches or None,
-            )
-            return float(model.calc_price(counts, provider).total_price)
-        except ValueError:  # counts that contradict each other
-            return None
+        listed = vars(self.entry.get_prices(datetime.now(UTC)))
+        rates = {name: rate for name, rate in listed.items() if rate is not None}
+        plain = rates.get("input_mtok")
+        items = (
+            (plain, fresh, _MILLION),
+            (rates.get("cache_read_mtok", plain), usage.cache_read_tokens, _MILLION),
+            (rates.get("cache_write_mtok", plain), usage.cache_write_tokens, _MILLION),
+            (rates.get("output_mtok"), usage.output_tokens, _MILLION),
+            (rates.get("web_searches_kcount"), searches, 1000),
+            (rates.get("requests_kcount"), 1, 1000),
+        )
+        return float(sum(calc_unit_price(r, n, usage.input_tokens, per) for r, n, per in items))
 
 
 def look_up(choice: Choice) -> Listing:
@@ -46,7 +51,7 @@ def look_up(choice: Choice) -> Listing:
         # An entry with no prices comes out as zero, which only a free model may cost.
         priced = found.total_price > 0 or choice.model.endswith(":free")
         window = found.model.context_window or _usual_window(choice.model)
-        return Listing(window, (found.provider, found.model) if priced else None)
+        return Listing(window, found.model if priced else None)
     return Listing(_usual_window(choice.model))
 
 

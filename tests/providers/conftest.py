@@ -2,7 +2,7 @@ import pytest
 
 from hintloop.config.secrets import Secrets
 from hintloop.config.variables import load_variables
-from hintloop.providers.models import Models
+from hintloop.providers.model_set import ModelSet
 from hintloop.runtime import shared
 
 
@@ -17,7 +17,7 @@ def make_model(server, project):
             provider, model = usual["provider"], model or usual["model"]
         variables = load_variables(project, files=False)
         url = url or f"{server.url}/v1"
-        made.append(Models(variables, Secrets(), provider, model, server.api_key, url, **options))
+        made.append(ModelSet(variables, Secrets(), provider, model, server.api_key, url, **options))
         return made[-1].main
 
     yield make

@@ -1,8 +1,11 @@
+import random
+
 import pytest
 from support import of_type
 from wires import anthropic, ask, chat, responses
 
 from hintloop.events import Usage
+from hintloop.providers.prices import Listing
 from hintloop.runtime import Caller, shared
 from hintloop.testing import Call
 
@@ -29,6 +32,24 @@ def test_cached_tokens_are_counted_in_and_priced_apart(make_model, server):
         cost = list_price(model.name, provider, **counts, output_tokens=5)
         assert usage == Usage(1000, 900, 90, 5, cost)
         assert 0 < cost < list_price(model.name, provider, input_tokens=1000, output_tokens=5)
+
+
+def test_every_listed_model_costs_what_the_library_says():
+    import genai_prices
+    from genai_prices.data import providers
+
+    rng, compared = random.Random(0), 0
+    for provider in providers:
+        for model in provider.models:
+            size = rng.choice([10, 1000, 150_000])  # the last reaches the dearer tiers
+            fresh, read, written, out = (rng.randrange(size) for _ in range(4))
+            usage, searches = Usage(fresh + read + written, read, written, out), rng.randrange(3)
+            counts = {name: usage[name] for name in vars(usage) if name.endswith("_tokens")}
+            price = model.calc_price(genai_prices.Usage(**counts, web_searches=searches), provider)
+            ours = Listing(entry=model).cost(usage, searches)
+            assert ours == pytest.approx(float(price.total_price)), model.id
+            compared += ours > 0
+    assert compared > 500
 
 
 @pytest.mark.parametrize(

@@ -222,6 +222,22 @@ def test_set_model_keeps_the_key_and_url_of_each_provider(make_agent, server):
     assert server.headers["authorization"] == f"Bearer {server.api_key}"
 
 
+def test_a_fork_has_the_model_and_keys_of_its_parent(make_agent, server):
+    server.otherwise, other = "Hi", "another-key-0123456789"
+    agent = make_agent()
+    agent.set_model(**server.options("chat") | {"api_key": other})
+    agent.set_model("anthropic:claude-haiku-5-5")
+    with agent.fork(api_key="the-forks-own-0123456789") as fork:
+        fork.run("Go").wait()
+        assert server.requests[-1]["model"] == "claude-haiku-5-5"
+        assert server.headers["authorization"] == "Bearer the-forks-own-0123456789"
+        assert other not in fork.system_state.secrets.hide(other)
+        fork.set_model("openrouter:x-ai/grok-4.3")
+        fork.run("Go").wait()
+        assert server.headers["authorization"] == f"Bearer {other}"
+    assert agent.model == "claude-haiku-5-5"
+
+
 def test_a_model_that_cannot_be_used_changes_nothing(agent):
     with pytest.raises(ConfigError, match="XAI_API_KEY"):
         agent.set_model(provider="xai")

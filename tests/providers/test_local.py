@@ -11,7 +11,7 @@ from support import eventually, of_type, running
 
 from hintloop import CodingAgent
 from hintloop.errors import ConfigError
-from hintloop.providers import local, local_hub
+from hintloop.providers.local import hub_script, model_file
 
 pytest_plugins = ["llama", "website"]
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="the stand-in is a script")
@@ -213,11 +213,11 @@ def test_a_model_that_cannot_be_fetched(local_agent, hub, name, message):
 
 
 def test_every_part_of_a_split_model_is_wanted():
-    assert local_hub.parts("q4/m-00002-of-00002.gguf") == [
+    assert hub_script.parts("q4/m-00002-of-00002.gguf") == [
         "q4/m-00001-of-00002.gguf",
         "q4/m-00002-of-00002.gguf",
     ]
-    assert local._size(5_680_522_464) == "5.7 GB"
+    assert model_file._size(5_680_522_464) == "5.7 GB"
 
 
 @pytest.mark.slow

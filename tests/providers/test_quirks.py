@@ -10,9 +10,9 @@ from hintloop.config.choice import choose
 from hintloop.config.variables import Variables
 from hintloop.events import TextDelta, ToolCallDelta
 from hintloop.messages import text_message
-from hintloop.providers import Request, history
+from hintloop.providers import Request
 from hintloop.providers.options import Options
-from hintloop.providers.wires import open_wire
+from hintloop.providers.wires import history, open_wire
 from hintloop.testing import Fail
 
 HINT = text_message("hint", "A hint")
@@ -151,6 +151,13 @@ def test_openai_headers_go_only_to_openai(body, server, monkeypatch):
 def test_a_proxy_is_not_used_for_loopback(body, server, monkeypatch):
     monkeypatch.setenv("HTTP_PROXY", server.url)  # which would answer a proxy's request with 404
     assert body("ollama")["model"] == "qwen3-coder:30b"
+
+
+def test_agents_share_certificates_but_not_connections():
+    choice = choose(Variables(), "openai", None, "key", "https://127.0.0.1:1")  # sends nothing
+    pools = [open_wire(choice, Options())._client._new()._client._transport._pool for _ in "ab"]
+    assert pools[0] is not pools[1] and pools[0]._ssl_context is pools[1]._ssl_context
+    assert pools[0]._ssl_context.check_hostname
 
 
 def test_schemas_are_loosened_to_what_is_accepted(body):

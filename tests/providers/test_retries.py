@@ -1,3 +1,4 @@
+import asyncio
 import json
 import socket
 from email.utils import formatdate
@@ -7,6 +8,8 @@ from support import eventually, of_type
 from wires import HELLO, IMAGE, anthropic, ask, chat, refusal, start, stream
 
 from hintloop import CodingAgent
+from hintloop.providers import Request
+from hintloop.runtime import Caller, shared
 from hintloop.testing import Fail, Raw, Reply, Stall
 
 
@@ -74,6 +77,25 @@ def test_a_stalled_stream_is_retried(make_model, server, monkeypatch, wire):
     outcome = ask(make_model(wire))
     assert "sent nothing for 0.15 seconds" in of_type(outcome.events, "retry")[0].reason
     assert outcome.reply.content[0]["text"] == "Whole."
+
+
+def test_a_slow_consumer_is_not_taken_for_a_stall(make_model, server, monkeypatch):
+    monkeypatch.setenv("HINTLOOP_STALL_TIMEOUT", "0.2")
+    server.otherwise, model, seen = "Hi", make_model("anthropic"), []
+    ask(model)
+
+    async def emit(event):
+        seen.append(event.type)
+        await asyncio.sleep(0.45)
+
+    shared.submit(model.complete(Request("", [], HELLO), emit, Caller(shared))).result()
+    assert seen == ["text_delta"]
+
+
+def test_a_reply_that_never_ends_is_given_up(make_model, server, monkeypatch):
+    monkeypatch.setattr("hintloop.providers.wires.base._MAX_CHUNKS", 5)
+    server.add(chat(*[{"content": "And"}] * 6))
+    assert "over 5 chunks" in str(ask(make_model("chat")).error)
 
 
 def error(message, **fields):

@@ -1,11 +1,11 @@
-"""Picks the wire for a choice."""
+"""The three request formats, or wires, that hintloop speaks through the official SDKs."""
 
 from hintloop.config.choice import Choice
-from hintloop.providers.anthropic_wire import AnthropicWire
-from hintloop.providers.chat_wire import ChatWire
 from hintloop.providers.options import Options
-from hintloop.providers.responses_wire import ResponsesWire
-from hintloop.providers.wire import Wire
+from hintloop.providers.wires.anthropic import AnthropicWire
+from hintloop.providers.wires.base import Wire
+from hintloop.providers.wires.chat import ChatWire
+from hintloop.providers.wires.responses import ResponsesWire
 
 _WIRES: dict[str, type[Wire]] = {
     "anthropic": AnthropicWire,

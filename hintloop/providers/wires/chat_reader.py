@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from hintloop.events import TextDelta, ThinkingDelta, ToolCallDelta, Usage
+from hintloop.events import Delta, TextDelta, ThinkingDelta, ToolCallDelta, Usage
 from hintloop.messages import Block, Json, text_block
 from hintloop.providers import failures
 from hintloop.providers.calls import CallIds, call_block
-from hintloop.providers.history import to_text
-from hintloop.providers.protocol import Piece, Reply, Stop
+from hintloop.providers.protocol import Reply, Stop
 from hintloop.providers.replies import WireReply, cited, openai_usage
+from hintloop.providers.wires.history import to_text
 
 _STOPS: dict[str, Stop] = {
     "length": "length",
@@ -63,7 +63,7 @@ class ChatReader:
         self._usage: Usage | None = None
         self._finish = ""
 
-    def feed(self, chunk: Json) -> Iterator[Piece]:
+    def feed(self, chunk: Json) -> Iterator[Delta]:
         if usage := chunk.get("usage"):
             self._usage = openai_usage(usage, "prompt_tokens", "completion_tokens") or self._usage
         for choice in chunk.get("choices") or []:
@@ -74,7 +74,7 @@ class ChatReader:
                 raise failures.Failure(choice.get("error") or f"The reply broke off: {reason}")
             yield from self._delta(choice.get("delta") or {})
 
-    def _delta(self, delta: Json) -> Iterator[Piece]:
+    def _delta(self, delta: Json) -> Iterator[Delta]:
         name = "reasoning_content" if delta.get("reasoning_content") else "reasoning"
         yield from self._think(name, delta.get(name))
         for detail in delta.get("reasoning_details") or []:
@@ -93,7 +93,7 @@ class ChatReader:
         for part in delta.get("tool_calls") or []:
             yield from self._add_call(part)
 
-    def _think(self, name: str, text: Any) -> Iterator[Piece]:
+    def _think(self, name: str, text: Any) -> Iterator[Delta]:
         if text and isinstance(text, str):
             self._thinking_field = name
             self._thinking.append(text)
@@ -109,7 +109,7 @@ class ChatReader:
         else:
             self._details.append(detail)
 
-    def _add_call(self, part: Json) -> Iterator[Piece]:
+    def _add_call(self, part: Json) -> Iterator[Delta]:
         function = part.get("function") or {}
         their_id, index, name = part.get("id") or None, part.get("index"), function.get("name")
         arguments = function.get("arguments") or ""

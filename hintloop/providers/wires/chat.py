@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from typing import ClassVar
 
 from hintloop.messages import Block, CallBlock, Json, Message, ToolSchema, calls_of, text_of
-from hintloop.providers.chat_reader import ChatReader
-from hintloop.providers.clients import Endpoint
-from hintloop.providers.history import dumps, to_text
 from hintloop.providers.protocol import Request
-from hintloop.providers.schemas import object_schema, plain_schema
 from hintloop.providers.search import SearchRequest
-from hintloop.providers.wire import Wire, data_url, with_cache_mark
+from hintloop.providers.wires.base import Wire, data_url, with_cache_mark
+from hintloop.providers.wires.chat_reader import ChatReader
+from hintloop.providers.wires.clients import Endpoint
+from hintloop.providers.wires.history import dumps, to_text
+from hintloop.providers.wires.schemas import object_schema, plain_schema
 
 _MISTRAL = re.compile(r"(mi|mini|magi|dev|code)stral|mixtral", re.IGNORECASE)
 _BETWEEN_TURNS = "[I have the results.]"

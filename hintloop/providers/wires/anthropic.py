@@ -5,17 +5,17 @@ from typing import ClassVar
 
 from hintloop.config.model_ids import claude_version
 from hintloop.errors import ProviderError
-from hintloop.events import TextDelta, ThinkingDelta, ToolCallDelta, Usage
+from hintloop.events import Delta, TextDelta, ThinkingDelta, ToolCallDelta, Usage
 from hintloop.messages import Block, Json, Message, text_block
 from hintloop.providers import failures
 from hintloop.providers.calls import CallIds, call_block
-from hintloop.providers.clients import Endpoint
-from hintloop.providers.history import to_text
-from hintloop.providers.protocol import Piece, Reply, Request, Stop
+from hintloop.providers.protocol import Reply, Request, Stop
 from hintloop.providers.replies import WireReply, cited
-from hintloop.providers.schemas import object_schema
 from hintloop.providers.search import SearchRequest
-from hintloop.providers.wire import CACHE_MARK, Wire, with_cache_mark
+from hintloop.providers.wires.base import CACHE_MARK, Wire, with_cache_mark
+from hintloop.providers.wires.clients import Endpoint
+from hintloop.providers.wires.history import to_text
+from hintloop.providers.wires.schemas import object_schema
 
 _STOPS: dict[str, Stop] = {
     "max_tokens": "length",
@@ -129,7 +129,7 @@ class _Reader:
         self._stop = ""
         self._complete = False
 
-    def feed(self, chunk: Json) -> Iterator[Piece]:
+    def feed(self, chunk: Json) -> Iterator[Delta]:
         match chunk["type"]:
             case "content_block_delta":
                 yield from self._delta(chunk["index"], chunk["delta"])
@@ -150,7 +150,7 @@ class _Reader:
             case "message_stop":
                 self._complete = True
 
-    def _delta(self, index: int, delta: Json) -> Iterator[Piece]:
+    def _delta(self, index: int, delta: Json) -> Iterator[Delta]:
         block = self._blocks[index]
         if delta["type"] == "signature_delta":
             block["signature"] = (block.get("signature") or "") + delta["signature"]

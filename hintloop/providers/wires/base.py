@@ -1,37 +1,42 @@
 """What the wires share: build a body, send it, and read the stream that comes back."""
 
-import asyncio
 import json
 import re
 from abc import abstractmethod
-from collections.abc import AsyncGenerator, Iterator, Sequence
+from collections.abc import Awaitable, Iterator, Sequence
 from contextlib import aclosing
+from dataclasses import replace
 from functools import lru_cache
 from typing import ClassVar, Protocol
 
 from hintloop.config.choice import Choice
-from hintloop.errors import ProviderError
-from hintloop.events import Notice, ToolCallDelta
+from hintloop.errors import HintloopError, ProviderError
+from hintloop.events import Delta, Emit, Event, Notice, ToolCallDelta
 from hintloop.messages import ImageBlock, Json, Message
 from hintloop.providers import failures
-from hintloop.providers.clients import Endpoint, OwnClient, ReadyClient
-from hintloop.providers.history import EncodedHistory, dumps
 from hintloop.providers.options import Options
-from hintloop.providers.protocol import Piece, Reply, Request
+from hintloop.providers.protocol import Reply, Request
 from hintloop.providers.source import Source
+from hintloop.providers.wires.clients import Endpoint, OwnClient, ReadyClient
+from hintloop.providers.wires.history import EncodedHistory, dumps
+from hintloop.providers.wires.stalls import StallTimer
 from hintloop.runtime import Caller
+from hintloop.text import one_line
 
 CACHE_MARK = {"type": "ephemeral"}
 _CONVERSATIONS = 16  # whose encoding is kept: an agent's own and its sub-agents'
+_MAX_CHUNKS = 1_000_000  # more than any model has tokens in a reply
 _STALL_SECONDS = 300
 _IN_CALL_STALL_SECONDS = 900  # some hosts hold back an argument, even a whole file, until it ends
 _OWN_SERVER_STALL_SECONDS = 1800  # on a CPU, a long prompt takes many silent minutes
+# Readers take a chunk's shape on trust, and these are how a wrong one shows.
+_MALFORMED = (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError)
 
 
 class Reader(Protocol):
     """Builds one reply from the chunks of a stream."""
 
-    def feed(self, chunk: Json) -> Iterator[Piece]: ...
+    def feed(self, chunk: Json) -> Iterator[Delta]: ...
 
     def reply(self) -> Reply: ...
 
@@ -48,6 +53,7 @@ class Wire(Source):
         self._top_effort = self.service.top_effort
         self._client = (OwnClient if choice.client is None else ReadyClient)(choice, self.endpoint)
         self._history = lru_cache(_CONVERSATIONS)(lambda _: EncodedHistory(self.translate))
+        self._head: tuple[object, bytes] = (None, b"")  # the latest, and what it was made from
 
     @abstractmethod
     def translate(self, group: Sequence[Message]) -> list[Json]: ...
@@ -80,31 +86,42 @@ class Wire(Source):
     def body(self, request: Request) -> bytes:
         key = request.conversation_id
         history = self._history(key) if key else EncodedHistory(self.translate)
-        parts = b",".join(self.arrange(request, history.encode(request.messages)))
-        fields = dumps({"model": self.choice.model, "stream": True, **self.fields(request)})
-        return b'%b,"%b":[%b]}' % (fields[:-1], self.history_field.encode(), parts)
+        parts = self.arrange(request, history.encode(request.messages))
+        # Joined in one step, since each step would copy the whole history.
+        parts[0] = self._before_history(request) + parts[0]
+        parts[-1] += b"]}"
+        return b",".join(parts)
 
-    async def stream(
-        self, request: Request, caller: Caller
-    ) -> AsyncGenerator[Piece | Notice, None]:
+    def _before_history(self, request: Request) -> bytes:
+        rest = replace(request, tools=tuple(request.tools), messages=())
+        sources = (rest, frozenset(self.refused), self.effort)
+        if sources != self._head[0]:
+            fields = {"model": self.choice.model, "stream": True, **self.fields(request)}
+            self._head = sources, dumps(fields | {self.history_field: []}).removesuffix(b"]}")
+        return self._head[1]
+
+    async def complete(self, request: Request, emit: Emit, caller: Caller) -> Reply:
+        began = False
+
+        def forward(delta: Event) -> Awaitable[None]:
+            nonlocal began
+            began = True
+            return emit(delta)
+
+        await self._client.connect()
         while True:
-            body, effort, began = self.body(request), self.effort, False
+            body, effort = self.body(request), self.effort
             try:
-                async with aclosing(self._exchange(request, body, caller)) as pieces:
-                    async for piece in pieces:
-                        began = True
-                        yield piece
-                return
+                return await self._exchange(request, body, forward, caller)
             except ProviderError as error:
-                if began or not self._give_way(error, request, body):
+                if began or not self._drop_refused_extra(error, request, body):
                     raise
             if self.effort != effort:
                 instead = self.effort or "its own default"
-                yield Notice(
-                    f"{self.choice.model} refused the effort {effort}, and uses {instead}."
-                )
+                notice = f"{self.choice.model} refused the effort {effort}, and uses {instead}."
+                await emit(Notice(notice))
 
-    def _give_way(self, error: ProviderError, request: Request, sent: bytes) -> bool:
+    def _drop_refused_extra(self, error: ProviderError, request: Request, sent: bytes) -> bool:
         """Leaves out, from now on, an extra that the error names. True if that changes the body."""
         if error.kind not in ("invalid_request", "context"):
             return False
@@ -119,36 +136,34 @@ class Wire(Source):
                 self.refused.add(name)
         return self.body(request) != sent
 
-    async def _exchange(
-        self, request: Request, body: bytes, caller: Caller
-    ) -> AsyncGenerator[Piece, None]:
-        await self._client.connect()
+    async def _exchange(self, request: Request, body: bytes, emit: Emit, caller: Caller) -> Reply:
         header, reader = self.service.session_header, self.reader()
         headers = {header: request.conversation_id} if header and request.conversation_id else {}
-        patience = self._patience(None)
+        patience, count = self._patience(None), 0
         try:
-            async with aclosing(self._client.chunks(body, headers, caller)) as chunks:
-                while True:
-                    # Not the socket's timeout, which keep-alive comments would put off for ever.
-                    async with asyncio.timeout(patience):
-                        chunk = await anext(chunks, None)
-                    if chunk is None:
-                        break
-                    for piece in reader.feed(chunk):
-                        patience = self._patience(piece)
-                        yield piece
-            reply = reader.reply()
-        except ProviderError:
+            async with (
+                StallTimer(patience) as timer,
+                aclosing(self._client.chunks(body, headers, caller)) as chunks,
+            ):
+                async for chunk in chunks:
+                    timer.pause()  # the consumer may take as long as it likes
+                    if (count := count + 1) > _MAX_CHUNKS:
+                        raise ProviderError(f"The reply went on for over {_MAX_CHUNKS:,} chunks.")
+                    for delta in reader.feed(chunk):
+                        patience = self._patience(delta)
+                        await emit(delta)
+                    timer.restart(patience)
+            return reader.reply()
+        except HintloopError:
             raise
         except TimeoutError:
             message = f"{self.service.name} sent nothing for {patience:g} seconds."
             raise ProviderError(message, "connection", retryable=True) from None
         except Exception as error:
             raise self._explain(error, request) from None
-        yield reply
 
-    def _patience(self, last: Piece | None) -> float:
-        """How long the stream may be silent after that piece."""
+    def _patience(self, last: Delta | None) -> float:
+        """How long the stream may be silent after that delta."""
         usual = _IN_CALL_STALL_SECONDS if isinstance(last, ToolCallDelta) else _STALL_SECONDS
         return self.options.stall_timeout or (
             usual if self.service.hosted else _OWN_SERVER_STALL_SECONDS
@@ -160,8 +175,8 @@ class Wire(Source):
         if hasattr(error, "body") or isinstance(error, httpx2.HTTPError | OSError):
             images = any(b["type"] == "image" for m in request.messages for b in m["content"])
             return failures.from_exception(error, self.choice, images)
-        if isinstance(error, ValueError | LookupError | TypeError | AttributeError):
-            message = f"{self.service.name} sent a malformed stream: {error!r}"
+        if isinstance(error, _MALFORMED):
+            message = f"{self.service.name} sent a malformed stream: {one_line(repr(error), 200)}"
             return ProviderError(message, "server", retryable=True)
         return ProviderError(f"The {self.service.name} client failed: {error!r}")
 

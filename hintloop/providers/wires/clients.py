@@ -7,6 +7,7 @@ import ssl
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from dataclasses import dataclass
+from functools import cache
 from importlib import import_module
 from operator import attrgetter
 from typing import Any
@@ -22,6 +23,7 @@ from hintloop.runtime import Caller, in_thread
 _CLASSES = {"anthropic": "AsyncAnthropic", "openai": "AsyncOpenAI"}
 _LOOPBACK = ("127.0.0.1", "localhost", "::1")
 _CONNECT_SECONDS = 15
+_KEEP_ALIVE_SECONDS = 50  # the usual 5 would mean a new TLS handshake after most test runs
 
 
 @dataclass(frozen=True)
@@ -51,18 +53,21 @@ class OwnClient:
 
         name, url = self._endpoint.sdk, self._base_url()
         sdk = import_module(name)
-        http = None
         if url.startswith("http:") and urlsplit(url).hostname in _LOOPBACK:
-            # No proxy can reach this machine's loopback, and certificates take 40 ms to load.
-            trusts_nobody = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-            http = httpx2.AsyncClient(trust_env=False, verify=trusts_nobody, follow_redirects=True)
+            # No proxy can reach this machine's loopback, and it needs no certificates.
+            network = {"trust_env": False, "verify": ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)}
+        else:
+            network = {"verify": _certificates(*map(os.getenv, ("SSL_CERT_FILE", "SSL_CERT_DIR")))}
+        limits = httpx2.Limits(max_connections=None, keepalive_expiry=_KEEP_ALIVE_SECONDS)
         return getattr(sdk, _CLASSES[name])(
             api_key=self._choice.api_key or "none",
             base_url=url,
             max_retries=0,
             timeout=httpx2.Timeout(None, connect=_CONNECT_SECONDS),
             default_headers=dict.fromkeys(self._foreign_headers(), sdk.Omit()),
-            http_client=http,
+            http_client=sdk.DefaultAsyncHttpxClient(limits=limits, **network),
+            # Its spans would count each request a second time beside ours.
+            **({"open_telemetry": False} if name == "anthropic" else {}),
         )
 
     def _base_url(self) -> str:
@@ -99,6 +104,14 @@ class OwnClient:
     async def aclose(self) -> None:
         if client := self._clients.pop(asyncio.get_running_loop(), None):
             await client.close()
+
+
+@cache
+def _certificates(*locations: str | None) -> ssl.SSLContext:
+    """Takes 40 ms to load, so agents share it while the variables that place it stay the same."""
+    import httpx2
+
+    return httpx2.create_ssl_context()
 
 
 async def _require_stream(response: Any) -> None:

@@ -4,17 +4,17 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import ClassVar
 
-from hintloop.events import TextDelta, ThinkingDelta, ToolCallDelta
+from hintloop.events import Delta, TextDelta, ThinkingDelta, ToolCallDelta
 from hintloop.messages import Block, Json, Message, ReasoningBlock, text_of
 from hintloop.providers import failures
 from hintloop.providers.calls import CallIds, call_block
-from hintloop.providers.clients import Endpoint
-from hintloop.providers.history import to_text
-from hintloop.providers.protocol import Piece, Reply, Request, Stop
+from hintloop.providers.protocol import Reply, Request, Stop
 from hintloop.providers.replies import WireReply, cited, openai_usage
-from hintloop.providers.schemas import object_schema
 from hintloop.providers.search import SearchRequest
-from hintloop.providers.wire import Wire, data_url
+from hintloop.providers.wires.base import Wire, data_url
+from hintloop.providers.wires.clients import Endpoint
+from hintloop.providers.wires.history import to_text
+from hintloop.providers.wires.schemas import object_schema
 
 _ITEM_OF_DELTA = {
     "response.output_text.delta": "message",
@@ -140,7 +140,7 @@ class _Item:
     def refuses(self) -> bool:
         return any(part.get("type") == "refusal" for part in self.parts)
 
-    def delta(self, text: str) -> Iterator[Piece]:
+    def delta(self, text: str) -> Iterator[Delta]:
         self.streamed.append(text)
         if self.data["type"] == "message":
             yield TextDelta(text)
@@ -172,7 +172,7 @@ class _Reader:
         self._ids = CallIds()
         self._response: Json | None = None
 
-    def feed(self, chunk: Json) -> Iterator[Piece]:
+    def feed(self, chunk: Json) -> Iterator[Delta]:
         kind, index = chunk.get("type"), chunk.get("output_index")
         if kind in _ITEM_OF_DELTA:
             wanted = {"type": _ITEM_OF_DELTA[kind], "id": chunk.get("item_id")}
@@ -210,7 +210,7 @@ class _Reader:
         named = [item for item in near if names & {item.data.get("id"), item.data.get("call_id")}]
         return named[0] if named else near[-1] if near else None
 
-    def _finish(self, index: int | None, data: Json) -> Iterator[Piece]:
+    def _finish(self, index: int | None, data: Json) -> Iterator[Delta]:
         item = self._find(index, data) or self._add(index, data)
         item.data, item.done = data, True
         if not item.streamed and item.text and not item.refuses:

@@ -1,0 +1,1 @@
+"""`--provider local`: a GGUF model that hintloop fetches and serves itself."""
