@@ -1,9 +1,15 @@
-"""Runs 200 agents at once and one agent for 10,000 turns, and shows what each leaves behind."""
+"""Runs 200 agents at once and one agent for 10,000 turns, and shows what each leaves behind.
+
+Each of the 200 has a project of its own, and a sandbox where the system has one. It runs a command
+that writes a file, so it has a log and a checkpoint. Memory is proportional set size, with the
+workers. The allocator keeps freed pages, so the count of Python's live blocks shows a leak better.
+"""
 
 import asyncio
 import gc
 import multiprocessing
 import os
+import resource
 import sys
 import tempfile
 import time
@@ -28,8 +34,8 @@ def serve(pipe: Connection) -> None:
     def reply(body: dict) -> Call | str:
         if not body.get("tools"):
             return "Numbers were printed."
-        if "once" in str(body["messages"][0]) and len(body["messages"]) > 1:
-            return "Done."
+        if "once" in str(body["messages"][0]):
+            return "Done." if len(body["messages"]) > 1 else Call("Bash", {"command": "date >now"})
         return Call("Bash", {"command": f"seq -f %063.0f {(n := next(numbers) * 100)} {n + 31}"})
 
     with ScriptedServer(otherwise=reply, allow_resets=True, keep_requests=1) as server:
@@ -51,25 +57,26 @@ def show(moment: str, model: int) -> None:
     counts = (
         f"{ME.num_threads()} threads, {ME.num_fds()} descriptors, {len(family(model))} processes"
     )
-    print(f"{moment}: {counts}, {memory(model):.0f} MB")
+    blocks = f"{sys.getallocatedblocks() / 1000:,.0f} thousand blocks"
+    print(f"{moment}: {counts}, {memory(model):.0f} MB, {blocks}", flush=True)
 
 
-async def crowd(make: Callable[[str], CodingAgent], count: int, model: int) -> None:
+async def crowd(make: Callable[[], CodingAgent], count: int, model: int) -> None:
     before, start = memory(model), time.perf_counter()
-    agents = [make(f"crowd-{count}-{number}") for number in range(count)]
+    agents = [make() for _ in range(count)]
     results = await asyncio.gather(*(agent.run("Print once").await_result() for agent in agents))
     seconds, each = time.perf_counter() - start, (memory(model) - before) / count
     await asyncio.gather(*(agent.aclose() for agent in agents))
-    assert {result.status for result in results} == {"completed"}, results
+    assert all(result.files_changed == ["now"] for result in results), results
     if count > 1:
         print(f"{count} agents at once: {seconds:.1f} s, {each:.1f} MB each with its worker")
 
 
-def first_request(make: Callable[[str], CodingAgent]) -> None:
+def first_request(make: Callable[[], CodingAgent]) -> None:
     times = []
-    for number in range(9):
+    for _ in range(9):
         start = time.perf_counter()
-        with make(f"new-{number}") as agent:
+        with make() as agent:
             run = agent.run("Print once")
             next(event for event in run if event.type == "tool_call_delta")
             times.append(time.perf_counter() - start)
@@ -91,18 +98,20 @@ def main(folder: Path) -> None:
     os.environ["HINTLOOP_HOME"] = str(folder / "home")
     pipe, theirs = multiprocessing.Pipe()
     (server := multiprocessing.Process(target=serve, args=(theirs,), daemon=True)).start()
-    options = pipe.recv() | {"permission_mode": "bypass", "context_window": 20_000}
+    options = pipe.recv() | {"approver": lambda request: True, "context_window": 20_000}
+    hard_limit = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    resource.setrlimit(resource.RLIMIT_NOFILE, (min(4096, hard_limit), hard_limit))
 
-    def make(name: str) -> CodingAgent:
-        (folder / name).mkdir()
-        return CodingAgent(**options, working_directory=folder / name)
+    def make() -> CodingAgent:
+        return CodingAgent(**options, working_directory=tempfile.mkdtemp(dir=folder))
 
     asyncio.run(crowd(make, 1, server.pid))
     show("at the start", server.pid)
     first_request(make)
-    asyncio.run(crowd(make, AGENTS, server.pid))
-    show("after closing them", server.pid)
-    marathon(make("marathon"), server.pid)
+    for _ in range(2):
+        asyncio.run(crowd(make, AGENTS, server.pid))
+        show("after closing them", server.pid)
+    marathon(make(), server.pid)
     show("at the end", server.pid)
 
 
