@@ -18,6 +18,10 @@ INHERITED = re.compile(
 )
 
 
+def pytest_addoption(parser):
+    parser.addoption("--record-interface", action="store_true", help="add to tests/interface.txt")
+
+
 def pytest_configure():
     # A run in the background, or under nohup, inherits ignored signals that some tests send.
     signal.signal(signal.SIGINT, signal.default_int_handler)
