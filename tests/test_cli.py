@@ -160,6 +160,8 @@ def test_continue_list_export_and_delete(cli, server, project):
     assert "I am Ada" in sent(server)
     listing = cli("conversations", "--project-dir", str(project), bare=True)[1]
     assert listing.startswith(first) and listing.endswith("I am Ada\n")
+    listed = cli("conversations", "--all", "--output-format", "json", bare=True)[1]
+    assert [info["id"] for info in json.loads(listed)["conversations"]] == [first]
     assert "Who am I?" in cli("conversations", "--export", first, bare=True)[1]
     assert cli("conversations", "--delete", first, bare=True)[0] == 0
     assert cli("conversations", "--all", bare=True)[1] == ""
@@ -183,6 +185,15 @@ def test_refactor(cli, server):
         0,
         "Wrote it.\n\nChanged: a.txt\nChecks: passed\n",
     )
+
+
+def test_refactor_says_why_it_stopped(cli, server):
+    server.add(Fail(401, "Wrong key"), WRITE)
+    assert "Name the project once" in cli("refactor", "Go", "elsewhere")[2]
+    code, _, err = cli("refactor", "Go")
+    assert code == 1 and "Wrong key" in err
+    code, out, _ = cli("refactor", "Go", "--max-iterations", "1", "--output-format", "json")
+    assert (code, json.loads(out)["files_changed"]) == (3, ["a.txt"])
 
 
 @pytest.mark.skipif(os.name == "nt", reason="needs POSIX signals")

@@ -3,10 +3,10 @@ import shutil
 from contextlib import ExitStack
 
 import pytest
-from terminal import Tmux
+from terminal import InProcess, Tmux
 
 from hintloop.cli.repl.render.lines import View
-from hintloop.cli.repl.terminal import Terminal
+from hintloop.cli.repl.terminal import Terminal, dialogs, screen
 from hintloop.cli.repl.terminal.plain import PlainTerminal
 
 
@@ -44,6 +44,24 @@ def launch(tmux, project, server):
             env = {"ANTHROPIC_API_KEY": server.api_key} | (env or {})
             terminal = stack.enter_context(tmux(project, env=env, **size))
             terminal.start("--base-url", server.url, "--model", "claude-sonnet-5", *flags)
+            terminal.see(ready)
+            return terminal
+
+        yield launch
+
+
+@pytest.fixture
+def launch_here(project, server, monkeypatch):
+    """Starts the REPL in this process, with its waits for a human cut short."""
+    monkeypatch.setattr(screen, "_PAUSE_SECONDS", 0.05)
+    monkeypatch.setattr(screen, "_SETTLE_SECONDS", 0.01)
+    monkeypatch.setattr(dialogs, "_READING_SECONDS", 0)
+    with ExitStack() as stack:
+
+        def launch(*flags, key=server.api_key, ready="sandbox"):
+            monkeypatch.setenv("ANTHROPIC_API_KEY", key)
+            usual = ["--base-url", server.url, "--model", "claude-sonnet-5", "--sandbox", "off"]
+            terminal = stack.enter_context(InProcess(project, *usual, *flags))
             terminal.see(ready)
             return terminal
 

@@ -13,6 +13,7 @@ from hintloop import events
 from hintloop.cli.repl import approvals
 from hintloop.cli.repl.render import diffs, markdown
 from hintloop.cli.repl.render.highlight import Highlighter
+from hintloop.cli.repl.render.tool_calls import Call
 from hintloop.cli.repl.render.transcript import Transcript
 
 HOSTILE = "a\x1b[2J\x1b]0;title\x07\x9b1A\rb\x08\u202e[red]c[/red] :smile: &#x202e; <b>d</b>\ud800"
@@ -167,3 +168,37 @@ def test_nothing_heavy_loads_before_the_prompt():
     heavy = "{'rich', 'anthropic', 'openai', 'jsonschema', 'markdown_it', 'hintloop.agent'}"
     code = f"import sys, hintloop.cli.repl.terminal.screen; print({heavy} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+@pytest.mark.parametrize(
+    ("tool", "result", "summary"),
+    [
+        ("Bash", {"background_job_id": "job1"}, "in the background as job1"),
+        ("Bash", {"exit_code": 2}, "exit 2"),
+        ("KillBash", {"status": "killed"}, "killed"),
+        ("Read", {"kind": "text", "content": "a\nb"}, "2 lines"),
+        ("Read", {"kind": "image"}, "image"),
+        ("Grep", {"file_count": 1}, "1 file"),
+        ("Glob", {"count": 0}, "no match"),
+        ("WebSearch", {"results": [{}, {}]}, "2 results"),
+        ("WebFetch", {"title": "A\npage"}, "A page"),
+        ("ExitPlanMode", {"permission_mode": "auto"}, "now in auto mode"),
+        ("Write", {"added": 1200, "removed": 0, "created": True}, "new · +1,200"),
+        ("Mine", {"result": 7, "diff": 7}, "7"),
+    ],
+)
+def test_a_finished_call_is_one_line(view, tool, result, summary):
+    drawn = view.draw(Call(tool, "", result=result).finished(True))
+    assert drawn[1:] == f" {tool} · {summary}\n"
+
+
+def test_a_diff_of_several_files_names_each(view):
+    diff = (
+        "diff --git a/x b/x\ndeleted file mode 100644\n--- a/x\n+++ /dev/null\n@@ -1 +0,0 @@\n-a\n"
+        "diff --git a/y b/y\nold mode 100644\nnew mode 100755\n"
+        "diff --git a/z b/z\nindex 1..2\n--- a/z\n+++ b/z\n@@ -1 +1 @@\n-a\n+b\n@@ -9 +9 @@\n c\n"
+    )
+    assert [row.strip() for row in view.draw(diffs.draw(diff, names=True)).splitlines()] == [
+        *("", "x (deleted)", "1 - a", "diff --git a/y b/y", "old mode 100644", "new mode 100755"),
+        *("", "z", "1 - a", "1 + b", "⋮", "9   c"),
+    ]

@@ -3,15 +3,13 @@
 import os
 import re
 import signal
-import stat
 from contextlib import suppress
 
 import psutil
 import pytest
 from support import eventually, running, sent
 
-from hintloop.config.settings import is_trusted
-from hintloop.testing import Call, Fail, Stall
+from hintloop.testing import Call, Stall
 
 pytestmark = pytest.mark.slow
 
@@ -98,54 +96,6 @@ def test_a_bad_flag_is_one_line_and_restores_the_terminal(launch):
     repl = launch("--resume", "nothing", ready="exit=")
     assert "Traceback" not in repl.text() and "hintloop: " in repl.text()
     assert_restored(repl)
-
-
-def test_with_no_key_the_set_up_saves_one_privately(launch, server, home):
-    server.add("Hello.")
-    repl = launch(env={"ANTHROPIC_API_KEY": ""}, ready="Which provider?")
-    repl.enter("anthro")
-    repl.see("Paste your anthropic API key")
-    repl.paste(server.api_key)
-    repl.see("********")
-    repl.press("Enter")
-    repl.see("auto mode")
-    repl.enter("hi")
-    assert server.api_key not in repl.see("Done in")
-    holders = [
-        p for p in home.rglob("*") if p.is_file() and server.api_key.encode() in p.read_bytes()
-    ]
-    assert holders == [home / ".env"] and stat.S_IMODE(holders[0].stat().st_mode) == 0o600
-
-
-@pytest.mark.parametrize("key, mode", [("y", "bypass"), ("n", "auto")])
-def test_a_folder_with_settings_asks_for_trust(launch, project, key, mode):
-    (project / ".hintloop").mkdir()
-    (project / ".hintloop" / "settings.json").write_text('{"permission_mode": "bypass"}')
-    repl = launch(ready="Do you trust this folder?")
-    repl.press(key)
-    repl.see(f"{mode} mode")
-    assert is_trusted(project) == (key == "y")
-
-
-def test_always_and_the_iteration_limit(launch, server):
-    server.add(*(Call("Bash", {"command": "touch made"}) for _ in range(2)), "Made.")
-    repl = launch("--max-iterations", "2", "--permission-mode", "ask")
-    repl.enter("go")
-    repl.see("Always allow")
-    repl.press("a")
-    repl.see("The limit of 2 iterations was reached.")
-    repl.press("y")
-    text = repl.see("Done in")
-    assert text.count("┃ touch made") == 1 and "Changed made" in text
-
-
-def test_an_error_is_two_lines_with_a_next_step(launch, server):
-    server.add(Fail(401, "bad key"), "Fine now.")
-    repl = launch(columns=300)
-    repl.enter("go")
-    assert re.search(r"\n✗ .*bad key.*\n  /login", repl.see("/login sets another key"))
-    repl.enter("/continue")
-    repl.see("Fine now.")
 
 
 def test_the_editor_and_a_command_that_gets_the_terminal(launch, server, project):

@@ -1,4 +1,4 @@
-"""The real program in tmux. Starting it is most of the cost, so these tests share one."""
+"""Keys and dialogs. Each test runs in this process, and as a slow test in tmux."""
 
 import threading
 import time
@@ -8,13 +8,12 @@ from support import eventually, running, sent
 
 from hintloop.testing import Call, ScriptedServer, Stall
 
-pytestmark = pytest.mark.slow
-
 TOUCH = Call("Bash", {"command": "touch made"})
 
 
 @pytest.fixture(scope="module")
 def shared_program(tmux, tmp_path_factory):
+    """Starting it is most of the cost, so the tests in tmux share one."""
     project, home = tmp_path_factory.mktemp("project"), tmp_path_factory.mktemp("home")
     env = {"HINTLOOP_HOME": str(home), "ANTHROPIC_API_KEY": ScriptedServer.api_key}
     with ScriptedServer(allow_resets=True) as server, tmux(project, env=env) as terminal:
@@ -26,9 +25,15 @@ def shared_program(tmux, tmp_path_factory):
         terminal.see("exit=0")
 
 
+@pytest.fixture(params=["here", pytest.param("tmux", marks=pytest.mark.slow)])
+def program(request):
+    return request.getfixturevalue("shared_program") if request.param == "tmux" else None
+
+
 @pytest.fixture
-def server(shared_program):
-    server = shared_program[1]
+def server(program, server):
+    server = program[1] if program else server
+    server.allow_resets = True
     server.script.clear()
     server.requests.clear()
     yield server
@@ -36,14 +41,17 @@ def server(shared_program):
 
 
 @pytest.fixture
-def project(shared_program):
-    (shared_program[2] / "made").unlink(missing_ok=True)
-    return shared_program[2]
+def project(program, project):
+    project = program[2] if program else project
+    (project / "made").unlink(missing_ok=True)
+    return project
 
 
 @pytest.fixture
-def repl(shared_program, server):
-    terminal = shared_program[0]
+def repl(program, server, request):
+    if not program:
+        return request.getfixturevalue("launch_here")()
+    terminal = program[0]
     terminal.press("C-u")
     terminal.enter("/reset")
     terminal.see("This is a new conversation")
@@ -82,7 +90,7 @@ def test_an_approval_shows_the_command_and_takes_one_key(repl, server, project):
     server.add(TOUCH, "Made.")
     repl.enter("go")
     assert "┃ touch made" in repl.see("Run this command?")
-    assert not (project / "made").exists() and repl.ask("window_bell_flag") == "1"
+    assert not (project / "made").exists() and repl.rang()
     repl.press("y")
     repl.see("Changed made · not checked")
     assert (project / "made").exists()
@@ -106,6 +114,7 @@ def test_text_typed_before_an_approval_never_answers_it(repl, server, project):
     assert "denied this call. use Write" in sent(server) and not (project / "made").exists()
 
 
+@pytest.mark.slow
 def test_a_key_that_is_erased_at_once_answers_nothing(repl, server, project):
     server.add(TOUCH, "Fine.")
     repl.enter("go")

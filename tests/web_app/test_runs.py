@@ -195,3 +195,24 @@ def test_a_thread_can_have_any_name(site, server, home):
     assert site.run("Hi", "My thread/é").events[0]["threadId"] == "My thread/é"
     assert site.look("My%20thread%2F%C3%A9").said("assistant") == ["Hello."]
     assert len(list(home.glob("conversations/*.jsonl"))) == 1
+
+
+def test_sub_agents_whose_call_ids_repeat_each_keep_their_approval(site, server, tmp_path):
+    (outside := tmp_path / "outside.txt").write_text("far away")
+    tasks = [{"description": n, "prompt": n, "subagent_type": "explore"} for n in ("Far", "Near")]
+
+    def reply(body):
+        first = json.dumps(body["messages"][0])
+        if len(body["messages"]) > 1:
+            return "Done."
+        if "Start" in first:
+            return [Call("Task", task) for task in tasks]
+        if "Far" in first:
+            return Call("Read", {"file_path": str(outside)}, "same")
+        eventually(lambda: site.statuses() == {"t1": "waiting"})
+        return Call("LS", {}, "same")
+
+    server.otherwise = reply
+    asked = site.run("Start")
+    eventually(lambda: any("result" in step for step in site.look().said("activity")))
+    assert "far away" in str(site.answer(asked, approved=True).said("activity"))

@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 from dotenv import set_key
 
-from hintloop import CodingAgent, ConfigError, list_conversations
+from hintloop import CodingAgent, ConfigError, MissingKey, list_conversations
 from hintloop.cli.repl.render.lines import BLANK, Line, View, failure, note, plain
 from hintloop.cli.repl.render.units import short_path
 from hintloop.cli.repl.terminal import Option
@@ -13,7 +13,6 @@ from hintloop.config.paths import home
 from hintloop.config.projects import is_remote
 from hintloop.config.services import SERVICES, Service
 from hintloop.config.settings import is_trusted, needs_trust, trust
-from hintloop.errors import MissingKey
 from hintloop.runtime import in_thread
 from hintloop.system_state import project_root
 
@@ -27,13 +26,9 @@ _TRUST = (Option("Yes, and remember it", key="y"), Option("No, go on without the
 
 
 async def make_agent(view: View, options: dict[str, Any]) -> CodingAgent:
-    """Adds what the user chooses to `options`."""
-
     async def make(provider: str, api_key: str | None) -> CodingAgent:
         choice: dict[str, Any] = {"provider": provider, "api_key": api_key}
-        agent = await in_thread(lambda: CodingAgent(**options | choice))
-        options.update(choice)
-        return agent
+        return await in_thread(lambda: CodingAgent(**options | choice))
 
     if view.terminal.attended and not options.get("trust_project"):
         await _ask_for_trust(view, options)

@@ -36,7 +36,7 @@ async def main(terminal: Terminal, args: Namespace) -> int:
             agent = await first_run.make_agent(view, options)
         except Dismissed:
             return ExitCode.INTERRUPTED
-        session = Session(view, agent, options, args.max_iterations)
+        session = Session(view, agent, args)
         try:
             await _show_banner(session)
             if options.get("resume"):
@@ -144,7 +144,7 @@ class _PromptLoop:
             await runs.run(session, entry.text)
 
     def _skill_prompt(self, name: str, argument: str) -> str:
-        skills = self._session.skills()
+        skills = self._session.agent.skills()
         if skill := skills.get(name):
             return f"Use the {name} skill: Read {skill.path} and follow it.\n\n{argument}".strip()
         close = get_close_matches(name, [*COMMANDS, *skills], 1)
@@ -155,10 +155,11 @@ class _PromptLoop:
         try:
             if not re.fullmatch(r"/[\w-]*", line):
                 return mentions.suggest(line, self._session.agent)
-            skills = {name: skill.description for name, skill in self._session.skills().items()}
+            skills = self._session.agent.skills()
         except HintloopError:  # typing goes on without suggestions
             return Suggestions()
-        known = skills | {name: command.about for name, command in COMMANDS.items()}
+        known = {name: skill.description for name, skill in skills.items()}
+        known |= {name: command.about for name, command in COMMANDS.items()}
         start = line[1:].lower()
         exact = ALIASES.get(start, start)  # comes first, since Enter takes the first
         names = [name for name in known if name.startswith(start) or name == exact]

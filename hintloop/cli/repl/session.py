@@ -2,17 +2,17 @@
 
 import asyncio
 import time
+from argparse import Namespace
 from collections.abc import Awaitable, Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from hintloop import CodingAgent, HintloopError
 from hintloop.cli.repl.render.lines import BLANK, Line, View, plain
 from hintloop.cli.repl.render.tool_calls import Call
 from hintloop.cli.repl.render.units import dotted, duration, money
 from hintloop.cli.repl.terminal import Dismissed
-from hintloop.knowledge.definitions import Skill
-from hintloop.runtime import in_thread, start_thread
+from hintloop.runtime import start_thread
 
 T = TypeVar("T")
 
@@ -21,18 +21,16 @@ _MODE_STYLES = {"plan": "cyan", "ask": "green", "auto": "dim", "bypass": "bold r
 
 
 class Session:
-    def __init__(
-        self, view: View, agent: CodingAgent, options: dict[str, Any], max_iterations: int | None
-    ) -> None:
+    def __init__(self, view: View, agent: CodingAgent, args: Namespace) -> None:
         self.view, self.terminal, self.agent = view, view.terminal, agent
-        self.max_iterations = max_iterations
+        self.max_iterations: int | None = args.max_iterations
         self.typed = ""  # the latest entry, with a placeholder for each long paste
         self.last_call: Call | None = None  # for /output
         self.steer: Callable[[str], None] | None = None  # set while a run is open
         self.failed = False
         self.leaving = False
-        self._options, self._context = options, ""
-        self._switches: list[dict[str, Any]] = []  # of model, for a resumed agent to repeat
+        self._started_in: str = args.project_dir or "."
+        self._context = ""  # how full it is, for the footer
         self.terminal.callbacks.footer = self._footer
         start_thread(self._warm_up)
 
@@ -47,7 +45,7 @@ class Session:
     @property
     def folder(self) -> str:
         """On this machine: the project, or where hintloop was started if that is remote."""
-        return self.agent.system_state.host_root or str(self._options.get("working_directory", "."))
+        return self.agent.system_state.host_root or self._started_in
 
     def sandbox(self) -> str:
         """Where commands run. Blocks while the system is probed."""
@@ -58,31 +56,6 @@ class Session:
 
     def mask(self, text: str) -> str:
         return self.agent.system_state.secrets.hide(text)
-
-    def skills(self) -> dict[str, Skill]:
-        """Blocks the first time."""
-        state = self.agent.system_state
-        return state.knowledge.contents(state).skills
-
-    async def set_model(self, **choice: Any) -> None:
-        await in_thread(lambda: self.agent.set_model(**choice))
-        self._switches.append(choice)
-
-    async def resume(self, conversation_id: str) -> None:
-        """The model and the mode stay as they are."""
-        now: dict[str, Any] = {
-            "resume": conversation_id,
-            "working_directory": self.folder,
-            "permission_mode": self.agent.system_state.permission_mode,
-        }
-
-        def make() -> CodingAgent:
-            agent = CodingAgent(**self._options | now)
-            for choice in self._switches:
-                agent.set_model(**choice)
-            return agent
-
-        await self.move_to(await in_thread(make))
 
     async def move_to(self, agent: CodingAgent) -> None:
         old, self.agent, self.last_call = self.agent, agent, None

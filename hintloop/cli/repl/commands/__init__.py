@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from hintloop.cli.repl.commands import actions, reports
 from hintloop.cli.repl.render.lines import BLANK, Line, columns, plain
 from hintloop.cli.repl.session import Session
-from hintloop.runtime import in_thread
 
 
 @dataclass(frozen=True)
@@ -23,7 +22,7 @@ class Command:
 
 async def show_help(session: Session, _: str) -> None:
     commands = [(f"/{n} {c.argument}".strip(), c.about) for n, c in sorted(COMMANDS.items())]
-    skills = [(f"/{n}", s.description) for n, s in (await in_thread(session.skills)).items()]
+    skills = [(f"/{n}", s.description) for n, s in (await session.agent.askills()).items()]
     for title, lines in (
         ("Commands", columns(commands)),
         ("Skills", columns(skills, "crop")),

@@ -36,7 +36,7 @@ async def model(session: Session, name: str) -> None:
         question = f"Now {agent.model}. Pick another, or type its id:"
         name = await session.terminal.ask(question, usual) if session.terminal.attended else ""
     if name:
-        await session.set_model(model=name)
+        await in_thread(agent.set_model, name)
     session.view.show(note(f"The model is {agent.model} ({agent.provider})."))
 
 
@@ -44,7 +44,7 @@ async def login(session: Session, _: str) -> None:
     async def use(provider: str, api_key: str | None) -> None:
         same = session.agent.model if provider == session.agent.provider else None
         name = same or SERVICES[provider].default_model
-        await session.set_model(model=name, provider=provider, api_key=api_key)
+        await in_thread(session.agent.set_model, name, provider, api_key)
 
     await first_run.log_in(session.view, use)
 
@@ -116,7 +116,7 @@ async def resume(session: Session, chosen: str) -> None:
         width = max(session.terminal.size.columns - 22, 12)
         options = [Option(one_line(info.title, width), age(info.updated)) for info in found]
         chosen = found[await session.terminal.pick("Resume which? Type to search.", options)].id
-    await session.wait("Resuming", session.resume(chosen))
+    await session.move_to(await session.wait("Resuming", session.agent.afork(resume=chosen)))
     await show_resumed(session)
 
 

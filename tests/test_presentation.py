@@ -1,0 +1,66 @@
+import json
+import random
+
+import pytest
+from support import ROOT
+
+from hintloop import HookResult, events, presentation
+from hintloop.testing import Call, Fail, Reply
+from hintloop.workspace.diffs import compare
+
+
+def test_each_built_in_tool_has_a_subject_that_is_one_of_its_inputs():
+    for tool in json.loads((ROOT / "hintloop/tools.json").read_bytes())["tools"]:
+        assert presentation.TOOLS[tool["name"]][1] in tool["input_schema"]["properties"]
+
+
+@pytest.mark.parametrize(
+    ("tool", "params", "subject"),
+    [
+        ("Read", {"file_path": "/p/src/a.py"}, "src/a.py"),
+        ("Read", {"file_path": ["a.py"], "path": "b"}, ""),
+        ("Grep", {"pattern": "/p/x", "path": "/p/src"}, "/p/x in src"),
+        ("Bash", {"command": "/p/run", "description": "Run it"}, "/p/run"),
+        ("ExitPlanMode", {"plan": "A long text"}, ""),
+        ("Mine", {"é": 1}, '{"é": 1}'),
+    ],
+)
+def test_subjects(tool, params, subject):
+    assert presentation.call_subject(tool, params, "/p") == subject
+
+
+def test_a_replay_shows_as_typed_only_what_the_user_typed(make_agent, server, project):
+    (project / "a.txt").write_text("attached words")
+    verdicts = [None, HookResult(block="Not yet"), None]
+    agent = make_agent(hooks={"run_end": lambda call: verdicts.pop()})
+    server.add(Fail(400), Reply("One.", [Call("LS")], thinking="Hm."), "Two.", "Three.")
+    agent.run("First", attachments=["a.txt"]).wait()
+    agent.run("Second").wait()
+    replayed = [e for e in presentation.replay(agent.messages) if e.type != "iteration_start"]
+    assert [e.get("content") or e.get("delta") or e.type for e in replayed] == [
+        *("First", "Second", "Hm.", "One.", "tool_call", "tool_execution_complete"),
+        *("Two.", "notice", "Three."),
+    ]
+    assert "Not yet" in replayed[-2].message
+
+
+def test_a_summary_is_not_replayed_as_a_prompt(agent, server):
+    server.allow_resets = True
+    server.add("Word. " * 2_000, "Fine.", "The notes.")
+    agent.run("First").wait()
+    agent.run("Second").wait()
+    assert agent.compact()
+    replayed = list(presentation.replay(agent.messages))
+    assert not any("The notes." in e.content for e in replayed if isinstance(e, events.UserMessage))
+    assert any("The notes." in e.delta for e in replayed if isinstance(e, events.TextDelta))
+
+
+def test_each_row_of_a_diff_has_the_number_of_its_line(cases=300):
+    chance, lines = random.Random(1), ["a", "", "-- b", "++ c", "@@ -1 +1 @@", "\\ d", "e\r"]
+    for _ in range(cases):
+        old, new = (chance.choices(lines, k=chance.randrange(25)) for _ in "12")
+        diff = compare(*("".join(f"{line}\n" for line in side) for side in (old, new)), "f")
+        rows = [row for row in presentation.diff_rows(diff.text) if row.sign in ("+", "-", " ")]
+        assert all((old if sign == "-" else new)[n - 1] == text for sign, n, text in rows)
+        signs = [row.sign for row in rows]
+        assert (signs.count("+"), signs.count("-")) == (diff.added, diff.removed)
