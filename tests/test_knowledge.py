@@ -1,6 +1,11 @@
+import os
+import random
+import re
+
 import pytest
 from support import of_type, results, sent
 
+from hintloop.knowledge import definitions
 from hintloop.knowledge.reserved_paths import MEMORY
 from hintloop.testing import Call
 
@@ -133,6 +138,7 @@ def test_a_skill_saved_on_windows_is_read(agent, server, project, encoding, newl
         ("# No front matter", "two --- lines"),
         ("---\nname: x\n---\n", "needs a description"),
         ("---\ndescription: Use: always\n---\n", "not YAML"),
+        ('---\ndescription: "\\UFFFFFFFF"\n---\n', "not YAML"),
         ("---\nname: ../x\ndescription: y\n---\n", "its name"),
     ],
 )
@@ -177,3 +183,25 @@ def test_a_read_only_sub_agent_is_not_told_to_check_its_parents_work(agent, serv
     server.add([write, Call("Task", task)], "Seen.", "Ok.")
     agent.run("Go").wait()
     assert "unchecked" not in sent(server, 1) and "unchecked" in sent(server)
+
+
+def test_damaged_front_matter_gives_a_definition_or_a_cause():
+    whole = "---\nname: a b\ndescription: 'Does it.'\ntools: [Read, Grep]\nread_only: yes\n---\nGo."
+    pieces = [*"\n\t\r -:[]{}&*!|>'\"%@`#?,\\\0\x85\ufeff", "---\n", "&a ", "*a", "!!x ", "<<: "]
+    pieces += ['"\\ud800"', '"\\UFFFFFFFF"', "\n%YAML 9" + "9" * 5000, "\n? [a]\n: b"]
+    usable = 0
+    for seed in range(int(os.environ.get("FUZZ_CASES", "6")) * 50):
+        rng, text = random.Random(seed), whole
+        for _ in range(rng.randrange(1, 4)):
+            at = rng.randrange(len(text))
+            text = text[:at] + rng.choice(pieces) + text[at + rng.choice([0, 1, 10]) :]
+        for parse in (definitions.skill, definitions.agent_type):
+            try:
+                found = parse(text, "/skills/x/SKILL.md")
+            except ValueError as error:
+                assert str(error).startswith(("it ", "its ")), seed
+            else:
+                usable += 1
+                assert re.fullmatch(r"[\w-]+", found.name) and "\n" not in found.description
+                assert all(isinstance(name, str) for name in getattr(found, "tools", None) or ())
+    assert usable

@@ -3,12 +3,13 @@
 import os
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from itertools import chain, islice
 from typing import Any
 
 from hintloop.checkpoints import forget_runs
 from hintloop.config.projects import project_name
-from hintloop.conversation.journal import check_version
 from hintloop.conversation.markdown import to_markdown
+from hintloop.conversation.records import check_version
 from hintloop.conversation.store import Store, or_default
 
 
@@ -46,10 +47,11 @@ def list_conversations(
 
 def export_conversation(conversation_id: str, *, store: Store | None = None) -> str:
     """The whole log as Markdown, with what compaction and undo took out of the history."""
-    records = [record or {} for record in or_default(store).read(conversation_id)]
-    if records and "version" in records[0]:
-        check_version(records[0]["version"], f"Conversation {conversation_id}")
-    return to_markdown(records)
+    records = (record or {} for record in or_default(store).read(conversation_id))
+    first = list(islice(records, 1))
+    if first and "version" in first[0]:
+        check_version(first[0]["version"], f"Conversation {conversation_id}")
+    return to_markdown(chain(first, records))
 
 
 def delete_conversation(conversation_id: str, *, store: Store | None = None) -> None:

@@ -5,11 +5,11 @@ from collections import deque
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from hintloop.conversation.history import checked, mended, slimmed, unbound
+from hintloop.conversation.history import mended, slimmed, unbound
 from hintloop.conversation.patches import merge
 from hintloop.conversation.size import content_tokens, history_tokens, prefix_tokens
 from hintloop.events import NO_USAGE, ApprovalRequest, Usage
-from hintloop.messages import Json, Message, ToolSchema, calls_of, unanswered_calls
+from hintloop.messages import Json, Message, ToolSchema, calls_of, text_of, unanswered_calls
 
 FORMAT_VERSION = 1
 MAX_UNDO = 100
@@ -52,7 +52,7 @@ class Conversation:
     def apply(self, record: Json) -> None:
         match record["type"]:
             case "message":
-                self._add(checked(record["message"]), record)
+                self._add(record["message"], record)
             case "started":
                 self.started.add(record["call_id"])
             case "usage":
@@ -69,17 +69,13 @@ class Conversation:
             case "state":
                 self.request = record.get("request", self.request)
                 self.steering = record.get("steering", self.steering)
-                self.tokens = int(record.get("tokens", self.tokens))
-            case other:
-                raise ValueError(f"unknown record {other!r}")
+                self.tokens = record.get("tokens", self.tokens)
         if "state" in record:
-            if not all(map(_is_todo, record["state"].get("todos", ()))):
-                raise ValueError("a TODO needs content and a status")
             merge(self.state, record["state"])
 
     def _add(self, message: Message, record: Json) -> None:
         self.messages.append(message)
-        self.tokens = int(record.get("tokens") or self.tokens + content_tokens(message["content"]))
+        self.tokens = record.get("tokens") or self.tokens + content_tokens(message["content"])
         if message["role"] == "tool":
             self.started.discard(message["call_id"])
             self.approvals.pop(message["call_id"], None)
@@ -88,8 +84,7 @@ class Conversation:
         if message["role"] == "assistant":
             self.call_ids.update(call["id"] for call in calls_of(message["content"]))
         elif "request" in record:
-            first = message["content"][0]
-            text = first["text"] if first["type"] == "text" else ""
+            text = text_of(message["content"][:1])
             self.request = [text] if record["request"] == "new" else [*self.request, text]
             self.steering = self.steering[1:]
 
@@ -100,7 +95,7 @@ class Conversation:
             messages = self._travel(record["reason"], record["run"])
         elif "summary" in record:
             kept = messages[max(0, len(messages) - record["keep"]) :]
-            messages = [checked(record["summary"]), *slimmed(kept, record["clip"])]
+            messages = [record["summary"], *slimmed(kept, record["clip"])]
         self.system = record.get("system", self.system)
         self.tools = record.get("tools", self.tools)
         self.model = record.get("model", self.model)
@@ -108,9 +103,17 @@ class Conversation:
             unbound(m, drop_images=record["reason"] == "image") for m in messages
         )
         self.call_ids = {call["id"] for m in self.messages for call in calls_of(m["content"])}
-        waiting = {call["id"] for call in unanswered_calls(self.messages)}
-        self.approvals = {key: asked for key, asked in self.approvals.items() if key in waiting}
+        self.approvals = self._still_waiting()
         self.tokens = prefix_tokens(self.system, self.tools) + history_tokens(self.messages)
+
+    def _still_waiting(self) -> dict[str, Json]:
+        waiting = {call["id"] for call in unanswered_calls(self.messages)}
+        return {call: request for call, request in self.approvals.items() if call in waiting}
+
+    @property
+    def is_sound(self) -> bool:
+        """False if records were lost, repeated or moved in a way that a reset must mend."""
+        return mended(self.messages) == self.messages and self.approvals == self._still_waiting()
 
     def _travel(self, direction: str, run_id: str) -> list[Message]:
         source = self.undoable if direction == "undo" else self.redoable
@@ -124,10 +127,3 @@ class Conversation:
     def _mark(self, run_id: str) -> Mark:
         todos = self.state.get("todos", [])
         return Mark(run_id, self.messages, len(self.messages), todos, self.request)
-
-
-def _is_todo(todo: object) -> bool:
-    match todo:
-        case {"content": str(), "status": str()}:
-            return True
-    return False

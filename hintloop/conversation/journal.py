@@ -4,9 +4,9 @@ import hashlib
 import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from typing import Any
 
-from hintloop.conversation.conversation import FORMAT_VERSION, Conversation, new_id
+from hintloop.conversation.conversation import Conversation, new_id
+from hintloop.conversation.records import FAULTS, check_version, checked_record
 from hintloop.conversation.store import FileStore, Log, Store
 from hintloop.errors import ConversationError
 from hintloop.messages import Json
@@ -42,21 +42,12 @@ class Journal:
         return journal
 
     def _replay(self, records: Iterable[Json | None]) -> None:
-        blobs: dict[str, str] = {}
+        images: dict[str, str] = {}
         good = 0
         for record in records:
             try:
-                if record is None:
-                    raise ValueError
-                if (kind := record["type"]) == "conversation":
-                    check_version(record["version"], f"Conversation {self.conversation.id}")
-                elif kind == "blob":
-                    blobs[record["digest"]] = record["data"]
-                    continue
-                elif "blobs" in record:
-                    record = _with_images(record, blobs)
-                self.conversation.apply(record)
-            except (ValueError, LookupError, TypeError, AttributeError):
+                kind = self._take(record, images)
+            except FAULTS:
                 self.damaged += 1
                 self.needs_mending = True
             else:
@@ -67,7 +58,21 @@ class Journal:
                 f"Conversation {self.conversation.id} has no readable record. "
                 "A log must be JSON Lines in UTF-8."
             )
-        self._blobs = set(blobs)
+        self.needs_mending |= not self.conversation.is_sound
+        self._blobs = set(images)
+
+    def _take(self, record: Json | None, images: dict[str, str]) -> str:
+        """Applies a stored record, and gives its type."""
+        if isinstance(record, dict) and record.get("type") == "conversation":
+            check_version(record["version"], f"Conversation {self.conversation.id}")
+        record = checked_record(record)
+        if record["type"] != "blob":
+            self.conversation.apply(_with_images(record, images) if "blobs" in record else record)
+        elif _digest(record["data"]) == record["digest"]:
+            images[record["digest"]] = record["data"]
+        else:
+            raise ValueError("the image was changed")
+        return str(record["type"])
 
     def record(self, record: Json) -> None:
         self.conversation.apply(record)
@@ -82,7 +87,7 @@ class Journal:
         records, blocks = [], []
         for block in content:
             if block["type"] == "image":
-                digest = hashlib.sha256(block["data"].encode()).hexdigest()
+                digest = _digest(block["data"])
                 if digest not in self._blobs:
                     self._blobs.add(digest)
                     records.append({"type": "blob", "digest": digest, "data": block["data"]})
@@ -121,12 +126,8 @@ class Journal:
             log.close()
 
 
-def check_version(version: Any, subject: str) -> None:
-    if version not in range(FORMAT_VERSION + 1):
-        raise ConversationError(
-            f"{subject} has format version {version}, and this hintloop reads up to version "
-            f"{FORMAT_VERSION}. Upgrade hintloop to open it."
-        )
+def _digest(data: str) -> str:
+    return hashlib.sha256(data.encode("utf-8", "replace")).hexdigest()
 
 
 def _with_images(record: Json, blobs: dict[str, str]) -> Json:

@@ -3,9 +3,14 @@
 import json
 import re
 from collections.abc import Iterable, Iterator
+from functools import cache
+from typing import TYPE_CHECKING
 
-from hintloop.conversation.history import checked
+from hintloop.conversation.records import checked_message
 from hintloop.messages import Json, Message
+
+if TYPE_CHECKING:
+    from markdown_it import MarkdownIt
 
 _RESETS = {
     "compaction": "The model's view of the turns above was replaced by a summary.",
@@ -18,11 +23,11 @@ _ACTIVE = ("html_block", "html_inline", "image")
 def to_markdown(records: Iterable[Json]) -> str:
     parts = ["# hintloop conversation"]
     for record in records:
-        if record.get("type") == "reset" and record.get("reason") in _RESETS:
-            parts.append(f"*{_RESETS[record['reason']]}*")
+        if record.get("type") == "reset" and (note := _RESETS.get(str(record.get("reason")))):
+            parts.append(f"*{note}*")
         elif record.get("type") == "message" or not record:
             try:
-                parts += _message(checked(record.get("message")))
+                parts += _message(checked_message(record.get("message")))
             except ValueError:
                 parts.append("*A damaged record was here.*")
     return "\n\n".join(parts) + "\n"
@@ -31,9 +36,10 @@ def to_markdown(records: Iterable[Json]) -> str:
 def _message(message: Message) -> Iterator[str]:
     if (role := message["role"]) == "hint":
         return
-    yield {"user": "## User", "assistant": "## Assistant"}.get(role) or (
-        "Failed:" if message.get("is_error") else "Result:"
-    )
+    if role == "tool":
+        yield "Failed:" if message.get("is_error") else "Result:"
+    else:
+        yield "## hintloop" if "origin" in message else f"## {role.title()}"
     for block in message["content"]:
         if block["type"] == "text":
             yield _quoted(block["text"]) if role == "assistant" else _fenced(block["text"])
@@ -52,9 +58,16 @@ def _fenced(text: str) -> str:
 
 def _quoted(text: str) -> str:
     """The model's own Markdown, unless a viewer would run or fetch something in it."""
-    from markdown_it import MarkdownIt
-
     # A quotation ends any code block that the reply left open.
     quoted = "\n".join(f"> {line}".rstrip() for line in text.splitlines())
-    tokens = [t for token in MarkdownIt().parse(quoted) for t in (token, *(token.children or ()))]
+    if "<" not in text and "![" not in text:
+        return quoted
+    tokens = [t for token in _parser().parse(quoted) for t in (token, *(token.children or ()))]
     return _fenced(text) if any(token.type in _ACTIVE for token in tokens) else quoted
+
+
+@cache
+def _parser() -> "MarkdownIt":
+    from markdown_it import MarkdownIt
+
+    return MarkdownIt()

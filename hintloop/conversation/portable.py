@@ -2,28 +2,15 @@
 
 import json
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 from hintloop.conversation.conversation import FORMAT_VERSION, Conversation
-from hintloop.conversation.history import checked, mended
-from hintloop.conversation.journal import check_version
+from hintloop.conversation.records import FAULTS, check_version, checked_message, checked_record
 from hintloop.errors import ConfigError
 from hintloop.events import Usage
 from hintloop.messages import Json, Message, text_block, text_of
 from hintloop.text import to_json
-
-_CARRIED = (
-    "content",
-    "model",
-    "tools",
-    "state",
-    "usage",
-    "request",
-    "tokens",
-    "started",
-    "approvals",
-    "steering",
-)
 
 
 def export(conversation: Conversation) -> list[Json]:
@@ -79,29 +66,41 @@ def counts(usage: Usage) -> Json:
     return {name: value for name, value in usage.items() if name not in ("type", "parent_call_id")}
 
 
-def to_records(stored: Sequence[Any], hide: Callable[[str], str]) -> Iterator[Json]:
+def to_records(stored: Sequence[Any], hide: Callable[[str], str]) -> list[Json]:
     """The records that rebuild an export, or a plain list of user and assistant messages."""
     if not isinstance(stored, list | tuple):
         raise ConfigError("messages must be a list, such as an earlier agent.messages.")
-    items, system = to_json(stored), {}
-    if items and isinstance(items[0], dict) and "version" in items[0]:
-        system = items.pop(0)
+    system = stored[0] if stored and isinstance(stored[0], dict) and "version" in stored[0] else {}
+    if system:
         check_version(system["version"], "This list of messages")
     messages = []
-    for index, item in enumerate(items, bool(system)):
-        try:
-            messages.append(checked(item))
-        except ValueError as error:
-            raise ConfigError(f"messages[{index}] cannot be used: {error}.") from None
-    if missing := [name for name in _CARRIED if system and name not in system]:
-        raise ConfigError(f"messages[0] lacks {missing[0]}. Store the list as it was given.")
-    yield from _exported(system, messages) if system else _plain(messages, hide)
-    if mended(messages) != messages:
-        yield {"type": "reset", "reason": "repair"}
+    for index, item in enumerate(stored[bool(system) :], bool(system)):
+        with _blaming(index):
+            messages.append(checked_message(to_json(item)))
+    if not system:
+        records = list(_plain(messages, hide))
+    else:
+        with _blaming(0):
+            records = list(map(checked_record, _exported(to_json(system), messages)))
+    trial = Conversation("")
+    with _blaming(0):
+        for record in records:
+            trial.apply(record)
+    return records if trial.is_sound else [*records, {"type": "reset", "reason": "repair"}]
+
+
+@contextmanager
+def _blaming(index: int) -> Iterator[None]:
+    try:
+        yield
+    except FAULTS as error:
+        cause = f"it lacks {error}" if isinstance(error, KeyError) else error
+        raise ConfigError(f"messages[{index}] cannot be used: {cause}.") from None
 
 
 def _exported(system: Json, messages: list[Message]) -> Iterator[Json]:
-    prefix = {"system": text_of(system["content"]), "tools": system["tools"]}
+    content = checked_message({"role": "user", "content": system["content"]})["content"]
+    prefix = {"system": text_of(content), "tools": system["tools"]}
     yield {"type": "reset", "reason": "start", "model": system["model"], **prefix}
     yield from ({"type": "message", "message": message} for message in messages)
     yield {"type": "usage", "usage": system["usage"], "state": system["state"]}

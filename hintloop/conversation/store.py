@@ -4,6 +4,7 @@ import json
 import os
 import re
 from codecs import BOM_UTF8
+from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -14,6 +15,7 @@ from hintloop.errors import ConversationError
 from hintloop.messages import Json
 
 _ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,99}")
+_JOINED = re.compile(rb'\}[^,\[:]?\{"type":"')
 _encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
 
 
@@ -65,9 +67,7 @@ class FileStore:
         path = self._existing(conversation_id)
         with _explained("read", path), path.open("rb") as file:
             for line in file:
-                # No record holds a carriage return, so a line with one inside is not just torn.
-                torn = not line.endswith(b"\n") and b"\r" not in line.strip()
-                if (record := _parse(line)) or (line.strip() and not torn):
+                if (record := _parse(line)) or (line.strip() and not _is_torn(line)):
                     yield record
 
     def list(self) -> Iterator[tuple[Json, float]]:
@@ -130,16 +130,15 @@ class _FileLog:
             raise _failure("save", self._path, error) from None
 
     def _open(self) -> IO[bytes]:
+        """Ends a last line that lacks only its line end, and drops one that is torn."""
         self._path.touch(0o600)
         with self._path.open("r+b") as file:
-            last = b"\n"
-            for last in file:  # noqa: B007
-                pass
+            (last,) = deque(file, maxlen=1) or [b"\n"]
             if not last.endswith(b"\n"):
-                if _parse(last):
-                    file.write(b"\n")
-                else:
+                if _is_torn(last):
                     file.truncate(file.tell() - len(last))
+                else:
+                    file.write(b"\n")
         return self._path.open("ab", buffering=0)
 
     def sync(self) -> None:
@@ -154,6 +153,14 @@ class _FileLog:
             with suppress(OSError):
                 os.unlink(self._lock.lock_file)
         self._lock.release()
+
+
+def _is_torn(line: bytes) -> bool:
+    """Whether a write was cut short. Any other damage is reported, and stays in the file."""
+    if line.endswith(b"\n") or _parse(line):
+        return False
+    # No record holds these, so they show that several lines have run together.
+    return b"\r" not in line.strip() and not _JOINED.search(line)
 
 
 def _parse(line: bytes) -> Json | None:

@@ -46,7 +46,7 @@ def _parse(text: str, default_name: str) -> tuple[dict[str, Any], str]:
         raise ValueError("it must start with a name and a description between two --- lines")
     try:
         fields = yaml.load(match[1], yaml.BaseLoader)  # which gives only text, lists and mappings
-    except (yaml.YAMLError, RecursionError) as error:
+    except (yaml.YAMLError, RecursionError, ValueError, OverflowError) as error:
         problem = getattr(error, "problem", None) or "it is malformed"
         raise ValueError(
             f"its front matter is not YAML ({problem}); quote a value with ': '"

@@ -103,12 +103,32 @@ def test_a_log_that_an_editor_saved_opens_or_says_why(log, reopen):
         {"type": "message", "message": 3},
         {"type": "state", "state": {"todos": [{"content": "x", "statuz": "pending"}]}},
         {"type": "approval", "request": {"call_id": "x"}},
+        {"type": "state", "state": {"shell": {"variables": {"A": 1}}}},
+        {"type": "state", "state": {"hints": {"turn": "3"}}},
+        {"type": "reset", "reason": "tools", "tools": [{}]},
+        {"type": "blob", "digest": "0", "data": "AAAA"},
     ],
 )
 def test_damage_that_is_still_json_is_skipped(log, reopen, record):
     log.write_text(f"{log.read_text('utf-8')}{json.dumps(record)}\n", "utf-8")
     events = list(reopen().run("And now?"))
     assert events[-1].type == "done" and "1 damaged" in of_type(events, "notice")[0].message
+
+
+@pytest.mark.parametrize(("part", "times"), [(b'"role":"tool"', 0), (b'"type":"tool_call"', 2)])
+def test_a_line_that_was_dropped_or_doubled_is_mended(log, reopen, server, part, times):
+    server.allow_resets = True
+    lines = log.read_bytes().splitlines(keepends=True)
+    log.write_bytes(b"".join(line * (times if part in line else 1) for line in lines))
+    assert reopen().run("And now?").wait().text == "Still here."
+    assert "outcome is unknown" in sent(server)
+
+
+def test_last_lines_that_ran_together_are_not_taken_for_a_torn_one(log, reopen):
+    *lines, one, two = log.read_bytes().splitlines(keepends=True)
+    log.write_bytes(damaged := b"".join(lines) + one.strip() + two.strip())
+    assert "1 damaged" in of_type(reopen().run("And now?"), "notice")[0].message
+    assert log.read_bytes().startswith(damaged)
 
 
 def test_deleting_leaves_no_file(log, reopen):

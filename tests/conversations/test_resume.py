@@ -259,6 +259,7 @@ def test_plain_messages_are_taken(make_agent, server, wire):
         [3],
         [{"role": "robot", "content": "x"}],
         [{"role": "user", "content": [{"type": "text"}]}],
+        [{"role": "user", "content": [{"type": "tool_call", "id": "a", "name": "A", "input": {}}]}],
         [{"version": 1}],
         [{"role": "system", "version": "1"}],
     ],
@@ -266,6 +267,22 @@ def test_plain_messages_are_taken(make_agent, server, wire):
 def test_bad_messages_are_refused(make_agent, messages):
     with pytest.raises((ConfigError, ConversationError), match="messages"):
         make_agent(messages=messages)
+
+
+def test_imported_calls_may_share_an_id_and_have_an_empty_result(make_agent, server, wire):
+    call = {"type": "tool_call", "id": "call_0", "name": "LS", "input": {}}
+    history = [{"role": "user", "content": "Look."}]
+    for result in ("", "a.txt"):
+        history.append({"role": "assistant", "content": [call]})
+        history.append({"role": "tool", "call_id": "call_0", "content": result})
+    server.add("Ok.")
+    assert make_agent(wire, messages=history).run("And?").wait().text == "Ok."
+    assert "a.txt" in sent(server) and "unknown" not in sent(server)
+
+
+def test_what_hintloop_wrote_is_not_exported_as_the_users(make_agent):
+    history = [{"role": "user", "content": "Not done.", "origin": "objection"}]
+    assert "## hintloop\n\n```\nNot done." in make_agent(messages=history).export()
 
 
 def test_save_false_stores_nothing(make_agent, server, home):
