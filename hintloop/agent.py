@@ -287,7 +287,7 @@ class CodingAgent:
         }
         fork = CodingAgent(**self._options | now | changes)
         if "permission_mode" not in changes:  # an agreed plan must lead back to the same mode
-            fork.system_state._working_mode = self.system_state._working_mode
+            fork.system_state.copy_mode(self.system_state)
         if not changes.keys() & {"tools", "builtin_tools"}:
             names, mcp = set(self.tool_registry.get_all_tool_names()), self._session.mcp
             names -= set(mcp.names if mcp else ())  # a fork starts servers of its own

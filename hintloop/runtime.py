@@ -175,8 +175,8 @@ current_token: contextvars.ContextVar[CancelToken | None] = contextvars.ContextV
 )
 
 
-async def in_cancellable_thread(work: Callable[[], T]) -> T:
-    """Awaits our own blocking code. Cancelling fires its token, and waits briefly for its end."""
+async def in_cancellable_thread(work: Callable[[], T], grace: float = 1) -> T:
+    """Awaits our blocking code. Cancelling fires its token, and waits `grace` seconds for it."""
     token = CancelToken()
 
     def run() -> T:
@@ -188,6 +188,7 @@ async def in_cancellable_thread(work: Callable[[], T]) -> T:
         return await asyncio.shield(future)
     except asyncio.CancelledError:
         token.cancel()
-        await asyncio.wait([future], timeout=1)
+        if grace:
+            await asyncio.wait([future], timeout=grace)
         future.cancel() or future.exception()  # nobody wants its outcome now
         raise

@@ -159,3 +159,19 @@ def test_what_the_loop_wrote_is_marked_in_the_history(make_agent, server):
 
 def test_skills_are_listed_by_name(agent):
     assert "commit" in agent.skills()["commit"].path
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"resume": "a", "conversation_id": "b"}, "not both"),
+        ({"resume": "a", "messages": []}, "not both"),
+        ({"system_prompt": ["Be brief."]}, "system_prompt must be text"),
+        ({"max_cost": "1"}, "US dollars"),
+        ({"max_cost": float("nan")}, "US dollars"),
+        ({"check": ["pytest", "-q"]}, "one shell command"),
+    ],
+)
+def test_an_argument_that_cannot_be_used_is_named(make_agent, options, cause):
+    with pytest.raises(ConfigError, match=cause):
+        make_agent(**options)

@@ -10,7 +10,7 @@ from hintloop.conversation import portable
 from hintloop.conversation.journal import Journal
 from hintloop.conversation.store import FileStore
 from hintloop.errors import ConfigError
-from hintloop.knowledge.library import Knowledge
+from hintloop.knowledge.loader import Knowledge
 from hintloop.loop import recovery
 from hintloop.loop.hook_runner import HookRunner
 from hintloop.loop.options import Options

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 from hintloop.errors import ConversationError, ToolError
 from hintloop.events import ApprovalRequest
-from hintloop.knowledge import shelf
+from hintloop.knowledge import reserved_paths
 from hintloop.loop.context import RunContext
 from hintloop.loop.session import Session
 from hintloop.messages import CallBlock, Json
@@ -99,8 +99,8 @@ def _judge(session: Session, use: ToolUse) -> ApprovalRequest | None:
     verdict = policy.judge(judged, action, use.read_only, session.state)
     if verdict.decision == "deny":
         raise ToolError(f"Not allowed. {verdict.reason}")
-    if action.kind in ("read", "edit") and action.target.startswith(shelf.PREFIX):
-        use.tool.place = session.state.knowledge.shelf(session.state)
+    if action.kind in ("read", "edit") and action.target.startswith(reserved_paths.PREFIX):
+        use.tool.place = session.state.knowledge.host_files(session.state)
     else:
         use.tool.place = session.state.workspace.unconfined() if verdict.unconfined else None
         use.effect = _NO_EFFECT if use.read_only or verdict.read_only else action

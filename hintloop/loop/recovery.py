@@ -13,7 +13,8 @@ from hintloop.messages import text_of, unanswered_calls
 
 def load_messages(session: Session, messages: Sequence[Any]) -> None:
     if records := list(portable.to_records(messages, session.state.secrets.hide)):
-        prompts = (r["message"] for r in records if r.get("message", {}).get("role") == "user")
+        history = (record["message"] for record in records if "message" in record)
+        prompts = (m for m in history if m["role"] == "user" and "origin" not in m)
         session.open(next((text_of(message["content"]) for message in prompts), ""))
         try:
             for record in records:

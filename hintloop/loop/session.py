@@ -141,7 +141,7 @@ class Session:
             {k: to_json(v, hide) if k in ("text", "input") else v for k, v in block.items()}
             for block in content
         ]
-        self.add({"role": "assistant", "content": blocks}, **fields)
+        self.record("message", message={"role": "assistant", "content": blocks}, **fields)
 
     def add_result(self, call: CallBlock, result: ToolResult, changed: Sequence[str] = ()) -> None:
         # A token is about four characters, so one result fills at most a quarter of the window.

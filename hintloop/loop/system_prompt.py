@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator
 from contextlib import suppress
 
 from hintloop.errors import ToolError
-from hintloop.knowledge import shelf
+from hintloop.knowledge import reserved_paths
 from hintloop.system_state import SystemState
 from hintloop.text import defuse_tags, shorten
 
@@ -32,7 +32,7 @@ A server that the user must reach needs `unsandboxed`."""
 
 _MEMORY = f"""\
 # Memory
-{shelf.MEMORY} holds your notes on this project for later conversations. When the user corrects \
+{reserved_paths.MEMORY} holds your notes on this project for later conversations. When the user corrects \
 you, or you find a command or fact that the code does not show, add one short line with Edit or \
 Write. Remove what is no longer true."""
 

@@ -145,7 +145,7 @@ class TurnLoop:
         finally:
             for event in loop.settle(cancelled=cancelled):
                 context.post(event)
-            self.session.state.files_edited |= session.state.files_edited
+            self.session.state.files_edited.update(session.state.files_edited)
         return subagents.report(ending, loop.requester.last_text)
 
     def settle(self, *, cancelled: bool, keep_approval: bool = False) -> list[Event]:
