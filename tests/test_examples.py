@@ -96,3 +96,8 @@ def test_notebook(server, tmp_path, monkeypatch):
     cells = nbclient.execute(nbformat.read(EXAMPLES / "notebook.ipynb", 4)).cells
     printed = "".join(output.get("text", "") for cell in cells[1:] for output in cell.outputs)
     assert printed == "First answer.Second answer.\n"
+
+
+def test_no_example_is_left_out():
+    tests = "".join(path.read_text("utf-8") for path in (ROOT / "tests").rglob("test_*.py"))
+    assert [path.name for path in EXAMPLES.glob("*.*") if path.stem not in tests] == []
