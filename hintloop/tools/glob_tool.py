@@ -3,17 +3,23 @@ import os
 from hintloop.errors import ToolError
 from hintloop.messages import Json
 from hintloop.permissions.actions import Action
-from hintloop.tools import globbing, searching
-from hintloop.tools.base import BaseTool
 from hintloop.tools.result import ToolResult
+from hintloop.tools.search import globs
+from hintloop.tools.search.base import (
+    MAX_SECONDS,
+    UNFINISHED,
+    SearchTool,
+    lines_that_fit,
+    on_one_line,
+)
+from hintloop.workspace.patterns import literal_start
 
 _MOST_PATHS = 250
 _NOTHING = "No files match. Ignored files are listed only if path or the pattern spells them out."
 
 
-class GlobTool(BaseTool):
+class GlobTool(SearchTool):
     name = "Glob"
-    read_only = True
 
     def action(self, params: Json) -> Action:
         bases = list(self._bases(params))
@@ -25,7 +31,7 @@ class GlobTool(BaseTool):
 
     def _bases(self, params: Json) -> dict[str, list[str]]:
         """Each path that the pattern spells out, with the patterns below it. "" is the path."""
-        folder, glob = searching.place(self.state, params), params["pattern"]
+        folder, glob = self.start_path(params), params["pattern"]
         if glob.startswith("!"):
             return {folder: ["*"]}
         for known in (folder, self.state.root):  # whose own name may hold [ or {
@@ -33,8 +39,8 @@ class GlobTool(BaseTool):
                 folder, glob = known, f"./{glob.removeprefix(prefix)}"
                 break
         bases: dict[str, list[str]] = {}
-        for pattern in globbing.expand(glob):
-            start, rest = globbing.literal_start(pattern)
+        for pattern in globs.expand(glob):
+            start, rest = literal_start(pattern)
             if ".." in rest.split("/"):
                 raise ToolError("A pattern cannot have .. after a wildcard. Put it in path.")
             if "/" not in pattern:  # a bare name, at any depth
@@ -45,30 +51,27 @@ class GlobTool(BaseTool):
         return bases
 
     def _execute_impl(self, params: Json) -> ToolResult:
-        folder, glob = searching.place(self.state, params), params["pattern"]
-        found = searching.request(
-            self.state,
-            self.workspace,
-            "names.glob",
-            path=folder,
+        folder, glob = self.start_path(params), params["pattern"]
+        found = self.request(
+            "search.glob.run",
+            folder,
             target=self.action(params).target,
             bases=self._bases(params),
-            exclude=globbing.anchored([glob[1:]], folder) if glob.startswith("!") else [],
-            spared=globbing.spelt_out([glob]),
+            exclude=globs.anchored([glob[1:]], folder) if glob.startswith("!") else [],
+            spared=globs.plain_names([glob]),
             most=_MOST_PATHS,
-            seconds=searching.SECONDS,
-            **searching.scope(self.state),
+            seconds=MAX_SECONDS,
         )
         names = [self.state.display(p) + os.sep * p.endswith(os.sep) for p in found["paths"]]
-        lines = searching.fitting([searching.on_one_line(name) for name in names])
+        lines = lines_that_fit([on_one_line(name) for name in names])
         matches, count = names[: len(lines)], found["count"]
         if cut := len(matches) < count:
             lines.append(f"[{len(matches)} of {count:,}, the shallowest. Narrow the pattern.]")
         if found["outside"]:
-            link = searching.on_one_line(self.state.display(found["outside"][0]))
+            link = on_one_line(self.state.display(found["outside"][0]))
             lines.append(f"[{link} leads elsewhere through a link. Give it as path to search it.]")
         if found["unfinished"]:
-            lines.append(f"[{searching.UNFINISHED}]")
+            lines.append(f"[{UNFINISHED}]")
         data = {"matches": matches, "count": count, "truncated": cut or found["unfinished"]}
         return ToolResult(True, data, text="\n".join(lines) or _NOTHING)
 

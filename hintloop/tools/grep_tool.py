@@ -3,11 +3,16 @@ from collections.abc import Iterator
 
 from hintloop.errors import ToolError
 from hintloop.messages import Json
-from hintloop.permissions.actions import Action
-from hintloop.tools import globbing, searching
-from hintloop.tools.base import BaseTool
-from hintloop.tools.file_types import type_globs
 from hintloop.tools.result import ToolResult
+from hintloop.tools.search import globs
+from hintloop.tools.search.base import (
+    MAX_SECONDS,
+    UNFINISHED,
+    SearchTool,
+    lines_that_fit,
+    on_one_line,
+)
+from hintloop.tools.search.file_types import type_globs
 
 BLOCK_SECONDS = 2.5  # of processor time, for one block of one file
 STALL_SECONDS = 10.0  # with no progress, after which the searcher ends itself
@@ -17,18 +22,14 @@ _MOST_OFFSET = 100_000
 _MOST_PATTERN = 10_000
 
 
-class GrepTool(BaseTool):
+class GrepTool(SearchTool):
     name = "Grep"
-    read_only = True
-
-    def action(self, params: Json) -> Action:
-        return Action("read", searching.place(self.state, params))
 
     def _execute_impl(self, params: Json) -> ToolResult:
         limit = min(int(params.get("head_limit", _USUAL_LINES)) or _MOST_LINES, _MOST_LINES)
         found = self.search(params, limit + 1)
         entries = list(self._entries(found, params))
-        shown = searching.fitting(entries[:limit])
+        shown = lines_that_fit(entries[:limit])
         notes = list(self._gaps(found))
         if not shown and (found["slow"] or found["unfinished"]):
             raise ToolError(" ".join(["No match was found, but not all was searched.", *notes]))
@@ -46,34 +47,32 @@ class GrepTool(BaseTool):
             raise ToolError(f"A pattern can have at most {_MOST_PATTERN:,} characters.")
         if (skip := int(params.get("offset", 0))) > _MOST_OFFSET:
             raise ToolError(f"offset can be at most {_MOST_OFFSET:,}. Narrow the search.")
-        path, mode = self.action(params).target, params.get("output_mode")
-        listed = globbing.split_list(params.get("glob", ""))
+        path, mode = self.start_path(params), params.get("output_mode")
+        listed = globs.split_list(params.get("glob", ""))
         listed = [glob + "**" * (glob[0] != "!" and glob[-1] == "/") for glob in listed]
-        query = searching.scope(self.state) | {
+        query = {
             "pattern": params["pattern"],
             "ignore_case": params.get("-i", False),
             "multiline": params.get("multiline", False),
             "counting": mode == "count",
-            "globs": globbing.anchored(listed, path, self.state.current_directory),
-            "spared": globbing.spelt_out(listed),
-            "types": [g for name in params.get("type", "").split(",") for g in type_globs(name)],
+            "globs": globs.anchored(listed, path, self.state.current_directory),
+            "spared": globs.plain_names(listed),
+            "types": type_globs(params.get("type", "")),
             "block_seconds": BLOCK_SECONDS,
             "stall_seconds": STALL_SECONDS,
         }
-        return searching.request(
-            self.state,
-            self.workspace,
-            "grep.run",
-            path=path,
+        return self.request(
+            "search.grep.run",
+            path,
             query=query,
             lines=_context(params) if mode == "content" else None,
             skip=skip,
             most=most,
-            seconds=searching.SECONDS,
+            seconds=MAX_SECONDS,
         )
 
     def _name(self, found: Json, path: str) -> str:
-        return searching.on_one_line(self.state.display(os.path.join(found["root"], path)))
+        return on_one_line(self.state.display(os.path.join(found["root"], path)))
 
     def _entries(self, found: Json, params: Json) -> Iterator[str]:
         """One for each file or line, in ripgrep's form."""
@@ -103,7 +102,7 @@ class GrepTool(BaseTool):
             more = found["unreadable_count"] - len(found["unreadable"])
             yield f"Could not read {names}{f' and {more:,} more' * bool(more)}."
         if found["unfinished"]:
-            yield searching.UNFINISHED
+            yield UNFINISHED
 
 
 def _context(params: Json) -> dict[str, int]:
@@ -126,8 +125,7 @@ def _nothing(found: Json, params: Json) -> str:
     if r"\|" in params["pattern"]:
         return r"No matches. Note that \| is the character |, and | alone means 'or'."
     if params.get("type"):
-        globs = " ".join(g for name in params["type"].split(",") for g in type_globs(name))
-        return f"No matches in {globs}."
+        return f"No matches in {' '.join(type_globs(params['type']))}."
     if params.get("glob"):
         return "No matches. Ignored files are searched only if path or glob spells them out."
     return "No matches."

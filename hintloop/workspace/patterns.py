@@ -6,7 +6,7 @@ from pathlib import PurePath
 
 from hintloop.errors import ConfigError
 
-_WILDCARD = re.compile(r"(?<!\\)[*?\[]")
+_PLAIN = re.compile(r"(?:\\.|[^*?\[\\])*", re.DOTALL)
 
 
 def escape(path: str) -> str:
@@ -14,11 +14,18 @@ def escape(path: str) -> str:
     return re.sub(r"([*?\[\\]| $)", r"\\\1", _rooted(path)).rstrip("/")
 
 
-def fixed_part(pattern: str) -> tuple[str, str]:
-    """The path that every match lies under, and the rest of the pattern."""
+def literal_start(pattern: str) -> tuple[str, str]:
+    """The components before the first that has a wildcard, as a path, and the rest."""
     parts = pattern.split("/")
-    first = next((i for i, part in enumerate(parts) if _WILDCARD.search(part)), len(parts))
-    return re.sub(r"\\(.)", r"\1", "/".join(parts[:first])) or "/", "/".join(parts[first:])
+    plain = next((at for at, part in enumerate(parts) if not _PLAIN.fullmatch(part)), len(parts))
+    start = "/".join(parts[:plain]) + "/" * (0 < plain < len(parts))
+    return re.sub(r"(?s)\\(.)", r"\1", start), "/".join(parts[plain:])
+
+
+def fixed_part(pattern: str) -> tuple[str, str]:
+    """The path that every match of an absolute pattern lies under, and the rest."""
+    start, rest = literal_start(pattern)
+    return start.removesuffix("/") or "/", rest
 
 
 def within(path: str, folders: Iterable[str]) -> bool:

@@ -70,7 +70,7 @@ def test_unchanged_files_are_not_read_again(paths, state, monkeypatch):
     def read_by_a_search():
         asked.clear()
         paths("levy", KEYWORDS)
-        return "sources.read" in asked
+        return "search.sources.read" in asked
 
     asked, request = [], state.workspace.request
     monkeypatch.setattr(

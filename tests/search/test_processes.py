@@ -8,7 +8,7 @@ import pytest
 from support import eventually
 
 from hintloop.runtime import CancelToken, current_token
-from hintloop.tools import grep_tool, searching
+from hintloop.tools import glob_tool, grep_tool
 
 ENDLESS = r"^(\w|\w\w|\w\w\w)+(\w+\s*)+\1=$"
 TRAP = {"trap": "a" * 200 + "! =\n"}
@@ -63,7 +63,8 @@ def test_the_deadline_that_needs_no_signal(lay, call, monkeypatch):
 
 
 def test_a_search_that_runs_out_of_time_says_so(lay, call, monkeypatch):
-    monkeypatch.setattr(searching, "SECONDS", -1.0)
+    monkeypatch.setattr(grep_tool, "MAX_SECONDS", -1.0)
+    monkeypatch.setattr(glob_tool, "MAX_SECONDS", -1.0)
     lay({"a": "needle"})
     assert "stopped before its end" in call("Grep", pattern="needle").error
     assert "stopped before its end" in call("Glob", pattern="*").to_text()

@@ -16,7 +16,7 @@ from hintloop.tools.files.encoding import (
     decode,
     is_pdf,
 )
-from hintloop.tools.files.pages import adds_cut_line
+from hintloop.tools.files.paging import adds_cut_line
 from hintloop.tools.files.replacing import replace
 from hintloop.tools.files.syntax import new_syntax_error
 from hintloop.tools.result import ToolResult

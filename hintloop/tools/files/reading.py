@@ -9,7 +9,7 @@ from hintloop.messages import ImageBlock, Json
 from hintloop.system_state import SystemState
 from hintloop.tools.files import images
 from hintloop.tools.files.encoding import STAND_IN, UNDECODED, decode, is_pdf
-from hintloop.tools.files.pages import Page, Pager
+from hintloop.tools.files.paging import Page, Pager
 from hintloop.tools.result import ToolResult
 from hintloop.workspace import Workspace
 from hintloop.workspace.worker.lines import SNIFFED

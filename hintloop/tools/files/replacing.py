@@ -8,8 +8,8 @@ from itertools import islice
 
 from hintloop.errors import ToolError
 from hintloop.tools.files.line_ends import end_near, plain, with_ends_of
+from hintloop.tools.files.loose_matches import match_loosely
 from hintloop.tools.files.misses import explain_miss
-from hintloop.tools.files.whitespace import match_loosely
 
 _MOST_COUNTED = 100
 _MOST_LISTED = 8

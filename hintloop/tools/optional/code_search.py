@@ -6,12 +6,13 @@ from hintloop.config.paths import home
 from hintloop.config.variables import load_variables
 from hintloop.errors import ConfigError, ToolError
 from hintloop.messages import Json, ToolSchema
-from hintloop.permissions.actions import Action
-from hintloop.tools import searching
-from hintloop.tools.base import BaseTool
 from hintloop.tools.optional.code_index import models
 from hintloop.tools.optional.code_index.words import words
 from hintloop.tools.result import ToolResult
+from hintloop.tools.search.base import (
+    SearchTool,
+    on_one_line,
+)
 
 if TYPE_CHECKING:
     from hintloop.tools.optional.code_index.chunks import Chunk
@@ -44,12 +45,11 @@ _SCHEMA: ToolSchema = {
 }
 
 
-class CodeSearch(BaseTool):
+class CodeSearch(SearchTool):
     """Ranks a project's definitions by keywords, or with `using` by meaning too."""
 
     name = "CodeSearch"
     schema = _SCHEMA
-    read_only = True
 
     model: models.Model = models.Onnx(models.DEFAULT)
     ranking: Ranking = "keywords"  # the best of the three in benchmarks/code_search.py
@@ -83,9 +83,6 @@ class CodeSearch(BaseTool):
             chosen.check_installed()
         return type(cls.__name__, (cls,), {"model": chosen, "ranking": ranking, "seconds": seconds})
 
-    def action(self, params: Json) -> Action:
-        return Action("read", searching.place(self.state, params))
-
     def _execute_impl(self, params: Json) -> ToolResult:
         from hintloop.tools.optional.code_index.search import Search
 
@@ -95,7 +92,7 @@ class CodeSearch(BaseTool):
             model.check_installed()
         search = Search(self, self.seconds)
         found = search.run(
-            params["query"], self.action(params).target, model, self.ranking != "meaning"
+            params["query"], self.start_path(params), model, self.ranking != "meaning"
         )
         limit = int(params.get("limit", _USUAL_RESULTS))
         matches = [self._match(path, chunk) for path, chunk in found[:limit]]
@@ -124,6 +121,6 @@ def from_flags(model: str | None) -> type[CodeSearch]:
 
 
 def _as_text(match: Json) -> str:
-    place = f"{searching.on_one_line(match['path'])}:{match['line']}-{match['end_line']}"
+    place = f"{on_one_line(match['path'])}:{match['line']}-{match['end_line']}"
     body = (f"    {line}" for line in match["preview"].split("\n") if line.strip())
     return "\n".join([f"{place} {match['definition']}".rstrip(), *body])

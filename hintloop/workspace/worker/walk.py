@@ -6,6 +6,7 @@ import os
 import stat
 import sys
 
+from .call import Refusal
 from .ignore import Hidden, Ignore
 
 TYPE_CHECKING = False
@@ -28,6 +29,19 @@ def walk(root: str, project: str | None = None, hidden: Sequence[str] = ()) -> I
             continue
         yield from (*others, *folders)
         pending += [folder.child(entry.name) for entry in folders]
+
+
+def path_order(path: str) -> str:
+    """A sort key that keeps a folder's contents together."""
+    return path.replace(os.sep, "\0").replace("/", "\0")
+
+
+def require_folder(path: str, hidden: Sequence[str]) -> None:
+    """Raises unless a walk can start at `path`."""
+    Hidden(hidden).refuse(path)
+    if os.path.isfile(path):
+        raise Refusal(f"{path} is a file. Give a folder, or use Read.", "not_folder")
+    os.scandir(path).close()
 
 
 class Folder:

@@ -12,14 +12,13 @@ from typing import TypeVar
 from filelock import FileLock, Timeout
 
 from hintloop.config.paths import home
-from hintloop.errors import ToolError, WorkspaceError
-from hintloop.tools import searching
-from hintloop.tools.base import BaseTool
+from hintloop.errors import ToolError
 from hintloop.tools.optional.code_index import ranking, vectors
 from hintloop.tools.optional.code_index.chunks import SUFFIXES, Chunk, split
 from hintloop.tools.optional.code_index.models import Embed, Model, ModelFailure
 from hintloop.tools.optional.code_index.store import FORMAT, Store, digest
 from hintloop.tools.optional.code_index.words import words
+from hintloop.tools.search.base import SearchTool
 
 T = TypeVar("T")
 
@@ -31,7 +30,7 @@ _CHUNK_TOKENS, _QUESTION_TOKENS = 128, 256
 
 
 class Search:
-    def __init__(self, tool: BaseTool, seconds: float) -> None:
+    def __init__(self, tool: SearchTool, seconds: float) -> None:
         self.notes: list[str] = []  # for the model, on what the results lack
         self._tool = tool
         self._deadline = time.monotonic() + seconds
@@ -42,9 +41,12 @@ class Search:
         self, question: str, path: str, model: Model | None, by_keywords: bool
     ) -> list[tuple[str, Chunk]]:
         """The best chunks under `path`, each with the real path of its file."""
-        root, files = self._list(path)
+        found = self._tool.request(
+            "search.sources.listing", path, suffixes=SUFFIXES, most=MOST_FILES
+        )
+        root, files = found["root"], found["files"]
         with self._store() as store:
-            if not (total := store.look_at(self._update(store, root, files))):
+            if not (total := store.limit_to(self._update(store, root, files))):
                 self.notes.append("No source code is indexed there. Use Grep for other files.")
                 return []
             matching = store.matching(question, _CANDIDATES)
@@ -53,32 +55,19 @@ class Search:
             chunk = cache(store.chunk)
             return list(map(chunk, ranking.fuse(rankings, lambda n: chunk(n)[0], root)))
 
-    def _list(self, path: str) -> tuple[str, dict[str, int | None]]:
-        scope = searching.scope(self._tool.state)
-        try:
-            found = self._tool.workspace.request(
-                "sources.listing", path=path, suffixes=SUFFIXES, most=MOST_FILES, **scope
-            )
-        except WorkspaceError as error:
-            if error.code != "ENOENT":
-                raise
-            name = self._tool.state.display(path)
-            raise ToolError(f"{name} does not exist. Find the path with Glob.") from None
-        return found["root"], found["files"]
-
     @contextmanager
     def _store(self) -> Iterator[Store]:
         """The project's index, for one search at a time."""
         file = self._folder / f"{digest(self._tool.state.project).hex()}-{FORMAT}.sqlite"
         try:
             self._folder.mkdir(0o700, parents=True, exist_ok=True)
-            with self._turn(file), closing(Store(file)) as store:
+            with self._locked(file), closing(Store(file)) as store:
                 yield store
         except (OSError, sqlite3.OperationalError) as error:
             raise ToolError(f"Cannot use the index {file}: {error}. Use Grep.") from None
 
     @contextmanager
-    def _turn(self, file: Path) -> Iterator[None]:
+    def _locked(self, file: Path) -> Iterator[None]:
         lock = FileLock(file.with_suffix(".lock"))
         while not lock.is_locked:
             try:
@@ -106,7 +95,7 @@ class Search:
         stale = sorted(p for p, stamp in files.items() if stamp is None or stamp != known.get(p))
         current = files.keys() - stale
         for batch in self._in_time("Indexing files", stale, _FILES_AT_ONCE):
-            texts = self._tool.workspace.request("sources.read", paths=batch)["texts"]
+            texts = self._tool.workspace.request("search.sources.read", paths=batch)["texts"]
             for path, text in zip(batch, texts, strict=True):
                 if text is None:
                     store.remove(path)

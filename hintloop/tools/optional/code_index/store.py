@@ -33,7 +33,7 @@ def digest(text: str) -> bytes:
 
 
 class Store:
-    """Chunks are known by number. Queries see only the files last given to `look_at`."""
+    """Chunks are known by number. Queries see only the files last given to `limit_to`."""
 
     def __init__(self, file: Path) -> None:
         self._db = sqlite3.connect(file)
@@ -90,7 +90,7 @@ class Store:
         ):
             self._db.execute(statement, (time.time() - _SPARE_SECONDS,))
 
-    def look_at(self, paths: Collection[str]) -> int:
+    def limit_to(self, paths: Collection[str]) -> int:
         """Returns how many chunks they have."""
         self._db.execute("DELETE FROM scope")
         statement = "INSERT INTO scope SELECT id, digest FROM chunks WHERE path = ?"

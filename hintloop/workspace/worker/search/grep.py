@@ -7,9 +7,9 @@ import stat
 from itertools import islice
 
 from ..call import Call, Refusal
+from ..ignore import Hidden
 from ..walk import walk
-from .crew import Crew
-from .names import refuse_hidden
+from .coordinator import Coordinator
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -21,6 +21,8 @@ _LARGE_TREE = 300  # entries, from which other processes are started at once
 def run(
     call: Call,
     path: str,
+    project: str,
+    hidden: list[str],
     query: dict[str, Any],
     lines: dict[str, int] | None,
     skip: int,
@@ -28,37 +30,34 @@ def run(
     seconds: float,
 ) -> dict[str, Any]:
     """`files` holds pairs: a path below `root`, and its count or, given `lines`, its rows."""
-    refuse_hidden(path, query["hidden"])
+    Hidden(hidden).refuse(path)
     mode = os.stat(path).st_mode
     if not (named := stat.S_ISREG(mode)) and not stat.S_ISDIR(mode):
         raise Refusal(f"{path} is neither a regular file nor a folder.", "not_file")
     root, name = os.path.split(path) if named else (path, "")
-    with Crew(call, {**query, "root": root, "named": named}, seconds, skip + most) as crew:
+    query = {**query, "root": root, "named": named, "project": project, "hidden": hidden}
+    with Coordinator(call, query, seconds, skip + most) as search:
         if named and lines:
             found = [name]
         else:
-            large = not named and _is_large(root, query)
-            crew.search([("", [name] if named else None)], large)
-            found = crew.first()
+            large = not named and any(islice(walk(root, project), _LARGE_TREE, None))
+            search.run([("", [name] if named else None)], large)
+            found = search.first()
         if lines:
-            shown = crew.show(paths=found, most=skip + most, **lines)
+            shown = search.show(paths=found, most=skip + most, **lines)
             files = _without_first(shown, skip)
         else:
-            files = [(file, crew.counts[file]) for file in found[skip:]]
+            files = [(file, search.counts[file]) for file in found[skip:]]
     return {
         "root": root,
         "files": files,
-        "file_count": len(shown) if named and lines else crew.file_count,
-        "line_count": crew.line_count,
-        "slow": sorted(crew.slow),
-        "unreadable": sorted(crew.unreadable)[:3],
-        "unreadable_count": len(crew.unreadable),
-        "unfinished": bool(crew.pending),
+        "file_count": len(shown) if named and lines else search.file_count,
+        "line_count": search.line_count,
+        "slow": sorted(search.slow),
+        "unreadable": sorted(search.unreadable)[:3],
+        "unreadable_count": len(search.unreadable),
+        "unfinished": bool(search.pending),
     }
-
-
-def _is_large(root: str, query: dict[str, Any]) -> bool:
-    return any(islice(walk(root, project=query["project"]), _LARGE_TREE, None))
 
 
 def _without_first(files: list[Any], skip: int) -> list[Any]:

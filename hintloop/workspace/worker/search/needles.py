@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from .syntax import Node, render
+from .parser import Node, render
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

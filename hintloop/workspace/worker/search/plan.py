@@ -10,7 +10,7 @@ import re
 
 from ..call import Refusal
 from .needles import RARE_ENOUGH, best_rarity, needles, rarity, runs
-from .syntax import Node, Parser, render
+from .parser import Node, Parser, render
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -7,11 +7,11 @@ import os
 import stat
 from contextlib import suppress
 
-from . import stamps
-from .call import Call, Refusal
-from .ignore import Hidden
-from .marks import split_mark
-from .walk import walk
+from .. import stamps
+from ..call import Call, Refusal
+from ..ignore import Hidden
+from ..marks import split_mark
+from ..walk import walk
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -43,9 +43,8 @@ def listing(
 
 def _names(call: Call, path: str, project: str, hidden: list[str]) -> Iterator[str]:
     if os.path.isdir(path):
-        for entry in walk(path, project=project, hidden=hidden):
-            if call.cancelled:
-                raise Refusal("Cancelled.", "cancelled")
+        for entry in walk(path, project, hidden):
+            call.check_cancelled()
             yield entry.path
     elif not Hidden(hidden).covers(path):
         yield path

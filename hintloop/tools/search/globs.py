@@ -3,14 +3,14 @@
 import os
 import re
 from itertools import chain, pairwise
-from pathlib import PurePath
 
 from hintloop.errors import ToolError
+from hintloop.workspace.patterns import escape, literal_start
 
-_MOST_PATTERNS = 256
+_MOST_PATTERNS = 256  # from the braces of one glob
+_MOST_IN_ALL = 4096
 _MOST_CHARACTERS = 4096
 _BRACE_TOKEN = re.compile(r"\\.|[{},]", re.DOTALL)
-_PLAIN = re.compile(r"(?:\\.|[^*?\[\\])*", re.DOTALL)
 _GROUP = re.compile(r"\\.|\{[^{}]*\}|\[[^\]]*\]|\([^()]*\)")
 _LISTED = re.compile(r"(?:[^,;|\s]|[;|](?!\*))+")
 _EXTENSION = re.compile(r"\.\w+$")
@@ -26,7 +26,7 @@ def split_list(text: str) -> list[str]:
     end = 0
     for found in _LISTED.finditer(blanked):
         gap, glob, end = text[end : found.start()], text[found.start() : found.end()], found.end()
-        if not globs or gap.strip() or glob[0] in "*!" or re.search(r"\*[^/]*$", globs[-1]):
+        if not globs or gap.strip() or glob[0] in "*!" or "*" in globs[-1].rpartition("/")[2]:
             globs.append(glob)
         else:
             globs[-1] += gap + glob
@@ -75,24 +75,16 @@ def _first_braces(text: str) -> list[str]:
     return []
 
 
-def literal_start(pattern: str) -> tuple[str, str]:
-    """The path that a pattern spells out before its first wildcard, and the rest."""
-    parts = pattern.split("/")
-    plain = next((at for at, part in enumerate(parts) if not _PLAIN.fullmatch(part)), len(parts))
-    start = "/".join(parts[:plain]) + "/" * (0 < plain < len(parts))
-    return re.sub(r"\\(.)", r"\1", start), "/".join(parts[plain:])
-
-
-def spelt_out(globs: list[str]) -> list[str]:
+def plain_names(globs: list[str]) -> list[str]:
     """The names that the globs give with no wildcard. These are wanted even if they are ignored."""
     patterns = (pattern for glob in globs if not glob.startswith("!") for pattern in expand(glob))
-    parts = {part for pattern in patterns for part in pattern.split("/")}
-    return sorted(literal_start(part)[0] for part in parts if _PLAIN.fullmatch(part))
+    parts = {literal_start(part) for pattern in patterns for part in pattern.split("/")}
+    return sorted(name for name, wild in parts if not wild)
 
 
 def anchored(globs: list[str], *folders: str) -> list[str]:
     """Patterns that start at the file system's root. One with a slash may start at any folder."""
-    starts = dict.fromkeys(_escape(PurePath(os.path.normpath(f)).as_posix()) for f in folders)
+    starts = dict.fromkeys(escape(os.path.normpath(folder)) for folder in folders)
     patterns = []
     for glob in globs:
         sign = "!" * glob.startswith("!")
@@ -101,8 +93,6 @@ def anchored(globs: list[str], *folders: str) -> list[str]:
                 patterns.append(sign + pattern)
             if "/" in pattern.rstrip("/"):
                 patterns += [f"{sign}{start}/{pattern.removeprefix('./')}" for start in starts]
+        if len(patterns) > _MOST_IN_ALL:
+            raise ToolError("The globs have too many alternatives. Use a wildcard.")
     return patterns
-
-
-def _escape(path: str) -> str:
-    return re.sub(r"[*?\[\\]", r"\\\g<0>", path)

@@ -63,10 +63,10 @@ _TYPES = {
     "yaml yml": "*.yaml *.yml",
     "zsh": "*.zsh .zshrc .zshenv .zprofile .zlogin .zlogout",
 }
+_BY_NAME = {name: globs.split() for names, globs in _TYPES.items() for name in names.split()}
 
 
-def type_globs(name: str) -> list[str]:
-    """A name that is not listed is taken as an extension, such as `tsx` or `swift`."""
-    name = name.strip().lstrip("*.")
-    known = (globs for names, globs in _TYPES.items() if name.lower() in names.split())
-    return next(known, f"*.{name.replace('/', '')}").split() if name else []
+def type_globs(listed: str) -> list[str]:
+    """The globs of `py,js`. An unknown name is taken as an extension, such as `tsx` or `swift`."""
+    names = filter(None, (name.strip().lstrip("*.").replace("/", "") for name in listed.split(",")))
+    return [glob for name in names for glob in _BY_NAME.get(name.lower(), [f"*.{name}"])]

@@ -6,8 +6,8 @@ import threading
 from time import monotonic
 
 from ..call import Call, Refusal
+from ..walk import path_order
 from .job import Job
-from .names import path_order
 from .plan import is_literal
 from .pool import Searcher, cores, pool
 
@@ -22,12 +22,12 @@ if TYPE_CHECKING:
 
 _MOST_SLOW_FILES = 3
 _MOST_TASKS = 64
-# A literal cannot hold the GIL for long, so the worker searches for it too. Two would fight.
+# A literal cannot hold the GIL for long, so the worker itself runs one such search at a time.
 _in_worker = threading.Lock()
 
 
-class Crew:
-    """A context manager. The calling thread leads, and others join if there is enough to do."""
+class Coordinator:
+    """A context manager. The calling thread searches, and others join if there is enough to do."""
 
     def __init__(self, call: Call, query: dict[str, Any], seconds: float, keep: int) -> None:
         self.counts: dict[str, int] = {}  # at least the first `keep` files that match
@@ -40,14 +40,14 @@ class Crew:
         self._deadline = monotonic() + seconds
         self._changed = threading.Condition()
         self._searchers: set[Searcher] = set()
-        self._leader: Searcher | None = None
+        self._own_searcher: Searcher | None = None
         self._job: Job | None = None
-        self._working, self._size = 0, 1
+        self._working, self._threads = 0, 1
         self._failure: Exception | None = None
         literal = is_literal(query["pattern"]) and not query["multiline"]
         self._local = literal and _in_worker.acquire(blocking=False)
 
-    def __enter__(self) -> Crew:
+    def __enter__(self) -> Coordinator:
         self._call.on_cancel(lambda: self._fail(Refusal("Cancelled.", "cancelled")))
         return self
 
@@ -56,18 +56,18 @@ class Crew:
             self._fail(error)
         if self._local:
             _in_worker.release()
-        if self._leader:
-            self._dismiss(self._leader)
+        if self._own_searcher:
+            self._release(self._own_searcher)
         self._job = None
 
-    def search(self, tasks: list[Task], large: bool) -> None:
+    def run(self, tasks: list[Task], large: bool) -> None:
         """Returns with tasks still `pending` if it had to give up."""
         self.pending = tasks
         if large:
-            self._grow()
+            self._add_threads()
         self._start()
         self._work(self._ask)
-        self._check()
+        self._raise_failure()
 
     def show(self, **body: Any) -> list[Any]:
         self._start()
@@ -78,20 +78,20 @@ class Crew:
 
     def _start(self) -> None:
         if self._local:
-            self._job = self._job or Job(self._query, self._check)
-        elif not self._leader:
-            self._leader = self._hire(needed=True)
+            self._job = self._job or Job(self._query, self._raise_failure)
+        elif not self._own_searcher:
+            self._own_searcher = self._take_searcher(needed=True)
             self._ask("start", self._query)
 
     def _ask(self, op: str, body: dict[str, Any]) -> dict[str, Any]:
-        if not self._leader:
+        if not self._own_searcher:
             return dict(getattr(self._job, op)(**body))
         try:
-            return self._leader.ask(op, body)
+            return self._own_searcher.ask(op, body)
         finally:
-            self._check()  # if it was killed, this has the reason
+            self._raise_failure()  # if it was killed, this has the reason
 
-    def _check(self) -> None:
+    def _raise_failure(self) -> None:
         if self._failure:
             raise self._failure
 
@@ -102,7 +102,7 @@ class Crew:
                 searcher.kill()
             self._changed.notify_all()
 
-    def _hire(self, needed: bool) -> Searcher | None:
+    def _take_searcher(self, needed: bool) -> Searcher | None:
         if searcher := pool.take(needed):
             with self._changed:
                 self._searchers.add(searcher)
@@ -110,20 +110,20 @@ class Crew:
                     searcher.kill()
         return searcher
 
-    def _dismiss(self, searcher: Searcher) -> None:
+    def _release(self, searcher: Searcher) -> None:
         with self._changed:
             self._searchers.discard(searcher)
         pool.give_back(searcher)
 
-    def _grow(self) -> None:
-        for _ in range(self._size, cores()):
-            self._size += 1
-            threading.Thread(target=self._assist, daemon=True).start()
+    def _add_threads(self) -> None:
+        for _ in range(self._threads, cores()):
+            self._threads += 1
+            threading.Thread(target=self._work_with_searcher, daemon=True).start()
 
-    def _assist(self) -> None:
+    def _work_with_searcher(self) -> None:
         try:
-            searcher = self._hire(needed=False)
-        except OSError:  # no more processes are allowed, so the leader does it all
+            searcher = self._take_searcher(needed=False)
+        except OSError:  # no more processes are allowed, so the calling thread does it all
             return
         if searcher:
             try:
@@ -132,7 +132,7 @@ class Crew:
             except Exception as error:
                 self._fail(error)
             finally:
-                self._dismiss(searcher)
+                self._release(searcher)
 
     def _work(self, ask: Ask) -> None:
         while tasks := self._next():
@@ -145,7 +145,7 @@ class Crew:
                 self._working -= 1
                 self._changed.notify_all()
                 if self.pending:
-                    self._grow()
+                    self._add_threads()
 
     def first(self) -> list[str]:
         return sorted(self.counts, key=path_order)[: self._keep]
@@ -174,6 +174,6 @@ class Crew:
         folder, names = self.pending[-1]
         if len(self.pending) == 1 and names and len(names) > 1:  # these may be large files
             self.pending[:] = [(folder, names[::2]), (folder, names[1::2])]
-        size = min(_MOST_TASKS, -(-len(self.pending) // self._size))
+        size = min(_MOST_TASKS, -(-len(self.pending) // self._threads))
         tasks, self.pending[-size:] = self.pending[-size:], []
         return tasks

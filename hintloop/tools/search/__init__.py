@@ -1,0 +1,1 @@
+"""What Grep, Glob and LS are built from."""
