@@ -2,16 +2,19 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import PurePath
 
 from hintloop.errors import ConfigError
 
 _PLAIN = re.compile(r"(?:\\.|[^*?\[\\])*", re.DOTALL)
+_BRACKET = re.compile(r"\\.|(\[[!^]?\]?[^\]]*\]?)", re.DOTALL)
+_LAST_BLANK = re.compile(r"\\?(\s)\Z|\\.", re.DOTALL)
 
 
 def escape(path: str) -> str:
     """A pattern for exactly this absolute path."""
-    return re.sub(r"([*?\[\\]| $)", r"\\\1", _rooted(path)).rstrip("/")
+    return re.sub(r"([*?\[\\])", r"\\\1", _rooted(path)).rstrip("/")
 
 
 def literal_start(pattern: str) -> tuple[str, str]:
@@ -38,6 +41,21 @@ def _rooted(path: str) -> str:
     return path if path.startswith("/") else "/" + PurePath(path).as_posix()
 
 
+def _expression(pattern: str) -> str:
+    """By pathspec, which must read it as the worker's globs do, or a search would show too much."""
+    from pathspec import GitIgnoreSpec
+
+    for bracket in filter(None, _BRACKET.findall(pattern)):
+        if "\\" in bracket or "[:" in bracket[1:] or not bracket.endswith("]"):
+            raise ConfigError("the path pattern is not valid: write brackets as in [a-z_]")
+    # pathspec drops whitespace from the end, where a folder's name may have it.
+    pattern = _LAST_BLANK.sub(lambda found: f"[{found[1]}]" if found[1] else found[0], pattern)
+    with suppress(ValueError, re.error):
+        if regex := GitIgnoreSpec.from_lines([pattern]).patterns[0].regex:
+            return re.sub(r"\$\)\Z", r"\\Z)", regex.pattern)  # $ also fits before a newline
+    raise ConfigError("the path pattern is not valid")
+
+
 class PathPatterns:
     """A pattern matches a path and all below it. Each has a label, such as the rule it is from."""
 
@@ -46,19 +64,11 @@ class PathPatterns:
         self._entries: dict[str, tuple[re.Pattern[str], str]] = {}
 
     def add(self, patterns: Iterable[str], label: str) -> None:
-        from pathspec import GitIgnoreSpec
-
         added = {}
         for pattern in patterns:
             # `folder/**` covers the folder itself too, so that it cannot be listed.
-            stem = re.sub(r"(?<=.)/\*\*$", "", pattern)
-            try:
-                regex = GitIgnoreSpec.from_lines([stem]).patterns[0].regex
-            except (ValueError, re.error):
-                regex = None
-            if regex is None:
-                raise ConfigError("the path pattern is not valid")
-            added[stem] = (re.compile(regex.pattern, self._flags), label)
+            stem = re.sub(r"(?s)(?<=.)/\*\*\Z", "", pattern)
+            added[stem] = (re.compile(_expression(stem), self._flags), label)
         self._entries = self._entries | added  # a copy, since another thread may be matching
 
     def match(self, path: str) -> str | None:

@@ -83,7 +83,10 @@ def test_only_the_default_ranking_works_without_the_extra(state, monkeypatch):
 
 def test_importing_the_tool_loads_no_heavy_library():
     heavy = {"numpy", "onnxruntime", "tokenizers", "huggingface_hub", "sqlite3"}
-    code = f"import sys, hintloop.tools.optional; print({heavy} & set(sys.modules))"
+    code = (
+        "import sys; before = set(sys.modules); import hintloop.tools.optional;"
+        f"print({heavy} & set(sys.modules) - before)"
+    )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
 
 

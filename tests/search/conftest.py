@@ -1,4 +1,15 @@
+import re
+
 import pytest
+import regex
+
+from hintloop.workspace.worker.search import plan
+
+
+@pytest.fixture(params=[regex, re], ids=["regex", "re"])
+def engine(request, monkeypatch):
+    monkeypatch.setattr(plan, "_best_engine", lambda: request.param)
+    return request.param
 
 
 @pytest.fixture(autouse=True)

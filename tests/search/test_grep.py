@@ -138,6 +138,8 @@ def test_bad_input_gets_a_next_step(call, grep):
     assert "Glob" in call("Grep", pattern="a", path="nowhere").error
     assert r"\(" in call("Grep", pattern="print(").error
     assert "256" in call("Grep", pattern="a", glob="{a,b}" * 40).error
+    assert "20,000" in call("Glob", pattern="{a,b}" * 8 + "*a" * 100).error
+    assert "20,000" in call("LS", ignore=["{a,b}" * 8] * 20).error
     assert "10,000" in call("Grep", pattern="a" * 10_001).error
     assert "NUL" in call("Grep", pattern="a", path="a\0").error
     assert "'or'" in grep(r"a\|b")[0]

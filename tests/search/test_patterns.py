@@ -10,12 +10,6 @@ from hintloop.workspace.worker.call import Refusal
 from hintloop.workspace.worker.search import plan, scan
 
 
-@pytest.fixture(params=[regex, re], ids=["regex", "re"])
-def engine(request, monkeypatch):
-    monkeypatch.setattr(plan, "_best_engine", lambda: request.param)
-    return request.param
-
-
 @pytest.fixture
 def lines(engine, tmp_path):
     """The numbers of the lines that match, which the other two modes must agree with."""
@@ -86,7 +80,9 @@ def test_syntax(lines, pattern, hit, miss):
         ("[z-a]", "range"),
         ("a{3,1}", "wrong way"),
         ("((a{999}){999}){999}", "10,000"),
+        ("a{9999}" * 11, "100,000"),
         ("(" * 500, "deep"),
+        pytest.param("[a" + "&&a" * 3000 + "]", "deep", id="a chain of set operations"),
         ("[[:nope:]]", "not a class"),
         (r"\x{110000}", "code"),
     ],

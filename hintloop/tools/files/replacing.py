@@ -4,6 +4,7 @@ import re
 from bisect import bisect_left
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice
 
 from hintloop.errors import ToolError
@@ -50,7 +51,7 @@ def replace(
     def fitted(start: int, end: int) -> str:
         if "\n" not in new:
             return new
-        return with_ends_of(text[start:end], new, view.only_end or end_near(text, end))
+        return with_ends_of(text[start:end], new, view.end_near(end))
 
     return Replaced(_splice(text, spans, fitted), len(spans), loosely)
 
@@ -59,13 +60,24 @@ class _PlainView:
     """The text with LF for each CRLF, and the way back to positions in the real one."""
 
     def __init__(self, text: str) -> None:
-        self.text = plain(text)
+        self._real, self.text = text, plain(text)
         self._shortened = [m.start() - n for n, m in enumerate(re.finditer("\r\n", text))]
         # None where ends are mixed.
-        self.only_end = {text.count("\n"): "\r\n", 0: "\n"}.get(len(self._shortened))
+        self._only_end = {text.count("\n"): "\r\n", 0: "\n"}.get(len(self._shortened))
 
     def real(self, start: int, end: int) -> Span:
         return start + bisect_left(self._shortened, start), end + bisect_left(self._shortened, end)
+
+    def end_near(self, position: int) -> str:
+        """The line end to use at a real position. A long line is not scanned for each match."""
+        if self._only_end:
+            return self._only_end
+        index = min(bisect_left(self._breaks, position), len(self._breaks) - 1)
+        return end_near(self._real, self._breaks[index])
+
+    @cached_property
+    def _breaks(self) -> list[int]:
+        return [found.start() for found in re.finditer("\n", self._real)]
 
     def find(self, old: str, every: bool) -> Iterator[Span]:
         return (self.real(*span) for span in _find(self.text, old, every))

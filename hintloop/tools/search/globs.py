@@ -8,8 +8,8 @@ from hintloop.errors import ToolError
 from hintloop.workspace.patterns import escape, literal_start
 
 _MOST_PATTERNS = 256  # from the braces of one glob
-_MOST_IN_ALL = 4096
 _MOST_CHARACTERS = 4096
+_MOST_EXPANDED = 20_000  # characters, with all braces written out
 _BRACE_TOKEN = re.compile(r"\\.|[{},]", re.DOTALL)
 _GROUP = re.compile(r"\\.|\{[^{}]*\}|\[[^\]]*\]|\([^()]*\)")
 _LISTED = re.compile(r"(?:[^,;|\s]|[;|](?!\*))+")
@@ -55,7 +55,13 @@ def expand(glob: str) -> list[str]:
             done += [text, re.sub(r"(?<!\\)\[", r"\\[", text)]
         if len(pending) + len(done) // 2 > _MOST_PATTERNS:
             raise ToolError(f"The braces give over {_MOST_PATTERNS} patterns. Use a wildcard.")
-    return list(dict.fromkeys(done))
+    return _bounded(list(dict.fromkeys(done)))
+
+
+def _bounded(patterns: list[str]) -> list[str]:
+    if sum(map(len, patterns)) > _MOST_EXPANDED:
+        raise ToolError(f"The globs come to over {_MOST_EXPANDED:,} characters. Use a wildcard.")
+    return patterns
 
 
 def _first_braces(text: str) -> list[str]:
@@ -85,14 +91,14 @@ def plain_names(globs: list[str]) -> list[str]:
 def anchored(globs: list[str], *folders: str) -> list[str]:
     """Patterns that start at the file system's root. One with a slash may start at any folder."""
     starts = dict.fromkeys(escape(os.path.normpath(folder)) for folder in folders)
-    patterns = []
+    patterns: list[str] = []
+    expanded: list[str] = []
     for glob in globs:
-        sign = "!" * glob.startswith("!")
-        for pattern in filter(None, expand(glob.removeprefix("!"))):
+        sign, choices = "!" * glob.startswith("!"), expand(glob.removeprefix("!"))
+        expanded = _bounded(expanded + choices)
+        for pattern in filter(None, choices):
             if "/" not in pattern.rstrip("/") or os.path.isabs(pattern):
                 patterns.append(sign + pattern)
             if "/" in pattern.rstrip("/"):
                 patterns += [f"{sign}{start}/{pattern.removeprefix('./')}" for start in starts]
-        if len(patterns) > _MOST_IN_ALL:
-            raise ToolError("The globs have too many alternatives. Use a wildcard.")
     return patterns

@@ -40,7 +40,7 @@ class Job:
         self._deadline = 0.0
         plan = Plan(query["pattern"], query["ignore_case"], query["multiline"])
         self._scanner = Scanner(plan, query["counting"], query["named"], self._between_blocks)
-        self._only = any(not glob.startswith("!") for glob in query["globs"])
+        self._has_includes = any(not glob.startswith("!") for glob in query["globs"])
         self._types = GlobSet.parse(query["types"])
         self._places: dict[str, tuple[Folder, GlobSet]] = {}
 
@@ -86,7 +86,7 @@ class Job:
         inner = [entry.name for entry in folders]
         if self._types:
             names = self._types.chosen(names)
-        if self._only:
+        if self._has_includes:
             names = globs.chosen(names)
             inner = [name for name in inner if globs.enter(name)]
         elif globs:
@@ -99,16 +99,19 @@ class Job:
         return tasks
 
     def _place(self, path: str) -> tuple[Folder, GlobSet]:
-        if path not in self._places:
-            if path:
-                parent, slash, name = path[:-1].rpartition("/")
-                folder, globs = self._place(parent + slash)
-                folder, globs = folder.child(name, self._spared), globs.enter(name)
-            else:
-                folder = Folder.at(self._root, self._query["project"], self._query["hidden"])
-                globs = GlobSet.parse(self._query["globs"]).at(self._root)
-            self._places[path] = folder, globs
-        return self._places[path]
+        """A folder with its rules, worked out from the nearest one that this process has seen."""
+        if not self._places:
+            top = Folder.at(self._root, self._query["project"], self._query["hidden"])
+            self._places[""] = top, GlobSet.parse(self._query["globs"]).at(self._root)
+        known = path
+        while known not in self._places:
+            known = known[: known.rfind("/", 0, -1) + 1]
+        folder, globs = self._places[known]
+        for name in path[len(known) :].split("/")[:-1]:
+            known += f"{name}/"
+            folder, globs = folder.child(name, self._spared), globs.enter(name)
+            self._places[known] = folder, globs
+        return folder, globs
 
     def show(
         self, paths: list[str], before: int, after: int, most: int, seconds: float

@@ -99,10 +99,10 @@ def _shape(window: list[Node], engine: Any) -> Needle:
     table = bytes(marks.get(code, 0) for code in range(256))
     wide = any(max(codes, default=0) > 127 for codes in members.values())
     # A character of several bytes moves what follows it, which matters unless all are alike.
-    blind = wide and len(classes) > 1
+    only_ascii = wide and len(classes) > 1
 
     def view(data: bytes) -> bytes:
-        if blind and not data.isascii():
+        if only_ascii and not data.isascii():
             return needle
         return b"".join((b"\n", data, b"\n")).translate(table)
 

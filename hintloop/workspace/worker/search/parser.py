@@ -10,7 +10,7 @@ import re
 
 from ..globs import POSIX_CLASSES
 
-_COUNT = re.compile(r"(?:([*+?])|\{(?=\s*,?\s*\d)\s*(\d*)\s*(,?)\s*(\d*)\s*\})([?+]?)")
+_COUNT = re.compile(r"(?:([*+?])|\{(?=\s*(?:,\s*)?\d)\s*(\d*)\s*(,?)\s*(\d*)\s*\})([?+]?)")
 _GROUP = re.compile(r"\((?:\?(?:P?<(?P<name>\w+)>|(?P<kind><?[=!]|>)|(?P<flags>[imsxuUR-]*):))?")
 _FLAGS = re.compile(r"\(\?([imsxuUR-]+)\)")
 _REFERENCE = re.compile(r"\\([1-9])|\\k<(\w+)>|\(\?P=(\w+)\)")
@@ -83,6 +83,8 @@ class Parser:
         branches = self._branches(flags, 0)
         if self._at < len(self._pattern):
             raise ValueError(r"a ) closes nothing. Write \) for the character")
+        if sum(node.copies for nodes in branches for node in nodes) > 10 * _MOST_REPEATS:
+            raise ValueError(f"its repeats add up to more than {10 * _MOST_REPEATS:,}")
         return branches
 
     def _take(self, token: re.Pattern[str]) -> re.Match[str] | None:

@@ -37,6 +37,8 @@ class Plan:
             if parsed.properties and self._engine is re:
                 raise _needs_regex(parsed.properties[0])
             self.branches = self._branches(parsed)
+        except RecursionError:  # from a long chain of repeats or set operations
+            raise Refusal("The pattern is not valid: it nests too deeply.", "pattern") from None
         except (ValueError, OverflowError, self._engine.error) as error:
             problem = getattr(error, "msg", str(error))
             if self._engine is re and ("look-behind" in problem or "?>" in problem):

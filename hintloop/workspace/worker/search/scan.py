@@ -7,6 +7,8 @@ import os
 from itertools import chain
 from operator import methodcaller
 
+from ..marks import MARKS, split_mark
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterator
@@ -20,14 +22,6 @@ _LONGEST_BYTES = 32 * 1024 * 1024  # of a line, or of a block for a multiline pa
 _LINE_CHARACTERS = 400
 # A pipe that takes a file's place must not block.
 _OPEN = os.O_RDONLY | getattr(os, "O_BINARY", 0) | getattr(os, "O_NONBLOCK", 0)
-_CODECS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-    codecs.BOM_UTF8: "utf-8-sig",
-}
-_MARKS = tuple(_CODECS)
 _end, _span = methodcaller("end"), methodcaller("span")
 
 
@@ -42,7 +36,7 @@ class Scanner:
         file = os.open(path, _OPEN)
         try:
             data = os.read(file, FIRST_BYTES)
-            if len(data) < FIRST_BYTES and not self._named and not data.startswith(_MARKS):
+            if len(data) < FIRST_BYTES and not self._named and not data.startswith(MARKS):
                 return 0 if not data or 0 in data else self._count(data)
             total = 0
             for block in self._blocks(file, data):
@@ -149,8 +143,9 @@ class Scanner:
 
 
 def _chunks(file: int, data: bytes) -> Iterator[bytes]:
-    codec = next((codec for mark, codec in _CODECS.items() if data.startswith(mark)), None)
-    decoder = codec and codecs.getincrementaldecoder(codec)("replace")
+    mark, codec = split_mark(data)
+    decoder = codecs.getincrementaldecoder(codec)("replace") if mark else None
+    data = data[len(mark) :]
     while data:
         yield decoder.decode(data).encode() if decoder else data
         data = os.read(file, FIRST_BYTES)

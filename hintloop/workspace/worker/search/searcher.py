@@ -17,16 +17,16 @@ if TYPE_CHECKING:
     from typing import Any
 
 
-class _Watch:
+class _Watchdog:
     """Limits the time between two ticks."""
 
     def __init__(self) -> None:
         self.seconds = self.stall_seconds = 0.0
         self._ticked = 0.0
         if sys.platform != "win32":
-            signal.signal(signal.SIGVTALRM, self._ring)
+            signal.signal(signal.SIGVTALRM, self._on_timer)
 
-    def _ring(self, *_: object) -> None:
+    def _on_timer(self, *_: object) -> None:
         self._ticked = 0.0
         self.tick()
         raise TooSlow
@@ -39,7 +39,7 @@ class _Watch:
             # This needs no signal and no GIL, and ends the process even if the worker has gone.
             faulthandler.dump_traceback_later(self.stall_seconds, exit=True)
 
-    def rest(self) -> None:
+    def stop(self) -> None:
         self._ticked = 0.0
         if sys.platform != "win32":
             signal.setitimer(signal.ITIMER_VIRTUAL, 0)
@@ -47,7 +47,7 @@ class _Watch:
 
 
 def main() -> None:
-    watch = _Watch()
+    watchdog = _Watchdog()
     while True:
         try:
             request = frames.read(sys.stdin.buffer)
@@ -56,15 +56,15 @@ def main() -> None:
         answer: dict[str, Any] = {}
         try:
             if request["op"] == "start":
-                watch.seconds = request["body"]["block_seconds"]
-                watch.stall_seconds = request["body"]["stall_seconds"]
-                job = Job(request["body"], watch.tick)
+                watchdog.seconds = request["body"]["block_seconds"]
+                watchdog.stall_seconds = request["body"]["stall_seconds"]
+                job = Job(request["body"], watchdog.tick)
             else:
                 answer = {"body": getattr(job, request["op"])(**request["body"])}
         except Refusal as error:
             answer = {"error": str(error), "code": error.code}
         except Exception as error:
             answer = {"error": f"The search failed: {error!r}", "code": ""}
-        watch.rest()
+        watchdog.stop()
         sys.stdout.buffer.write(frames.encode(answer))
         sys.stdout.buffer.flush()

@@ -44,7 +44,8 @@ def listing(
 def _names(call: Call, path: str, project: str, hidden: list[str]) -> Iterator[str]:
     if os.path.isdir(path):
         for entry in walk(path, project, hidden):
-            call.check_cancelled()
+            if call.cancelled:
+                raise Refusal("Cancelled.", "cancelled")
             yield entry.path
     elif not Hidden(hidden).covers(path):
         yield path

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 
+from ..call import Call, Refusal
 from ..globs import GlobSet
 from ..walk import Folder, is_link, require_folder
 
@@ -11,7 +12,6 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-    from ..call import Call
     from ..walk import Entry
 
 
@@ -47,7 +47,8 @@ def run(
 def _listing(
     call: Call, node: dict[str, Any], folder: Folder, globs: GlobSet
 ) -> tuple[list[Entry], list[Entry]]:
-    call.check_cancelled()
+    if call.cancelled:
+        raise Refusal("Cancelled.", "cancelled")
     try:
         folders, others = folder.scan()
     except OSError as error:
