@@ -116,7 +116,8 @@ def _how_to_go_on(found: Json, params: Json, shown: int) -> str:
         "content": f"More lines match, in {files} in all.",
         "count": f"{found['line_count']:,} lines match in {files}.",
     }.get(params.get("output_mode", ""), f"{files} match.")
-    return f"{summary} Narrow the search, or go on with offset={params.get('offset', 0) + shown}."
+    offset = int(params.get("offset", 0)) + shown
+    return f"{summary} Narrow the search, or go on with offset={offset}."
 
 
 def _nothing(found: Json, params: Json) -> str:

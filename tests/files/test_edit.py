@@ -1,6 +1,7 @@
 import pytest
 
 from hintloop import ToolError, ToolRegistry
+from hintloop.tools.files import editing
 from hintloop.tools.files.replacing import replace
 from hintloop.tools.files.syntax import new_syntax_error
 
@@ -42,6 +43,7 @@ def test_replacement(name):
 def test_replace_all_gives_each_match_its_own_line_ends():
     done = replace("a\r\nb a\nb aaa", "a\nb", "x\ny", every=True)
     assert (done.text, done.count) == ("x\r\ny x\ny aaa", 2)
+    assert replace("a\r\na a\na", "a", "x\n", every=True).text == "x\r\n\r\nx\n x\n\nx\n"
     assert replace("aaa", "aa", "b", every=True).text == "ba"
 
 
@@ -59,6 +61,11 @@ REFUSALS = {
     "later line": (CODE, "a sum\n    return sum(item)", "Where line 2 of old_string has"),
     "skipped line": (CODE, "def total(items):\n    return sum(items)", "also has line 4"),
     "invented line": (CODE, "import os\nimport re\n\ndef total(items):", "lacks line 2 of"),
+    "past the end": (
+        "import os\nimport re",
+        "import os\nimport re\nmore",
+        "The file ends before line 3",
+    ),
     "inner blanks": (CODE, "return  sum(items)", "line 5 has '    return sum(items)'"),
     "line numbers": (CODE, "1\timport os\n2\t\n", "Leave out Read's line numbers"),
     "nothing like it": (CODE, "class Wombat: pass", "Nothing there is close"),
@@ -145,6 +152,13 @@ def test_replace_all_must_be_a_boolean(seen, edit):
     assert not edit("go", "run", replace_all="false").success
     assert edit("go", "run", replace_all=True).data["replacements"] == 2
     assert path.read_text() == "run run"
+
+
+def test_a_file_may_not_grow_past_what_can_be_read(seen, edit, monkeypatch):
+    monkeypatch.setattr(editing, "MAX_BYTES", 5)
+    path = seen("go go")
+    assert "would be over" in edit("go", "run", replace_all=True).error
+    assert path.read_text() == "go go"
 
 
 def test_multi_edit_is_all_or_nothing(call, project, seen):

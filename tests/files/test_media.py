@@ -8,10 +8,12 @@ from random import Random
 import pytest
 from support import sent
 
-from hintloop import ConfigError
+from hintloop import ConfigError, ToolError
+from hintloop.runtime import CancelToken, current_token
 from hintloop.testing import Call
 from hintloop.tools.files import images
 from hintloop.tools.files.attachments import attach
+from hintloop.tools.files.pdfs import pdf_lines
 
 Image = pytest.importorskip("PIL.Image")
 
@@ -139,6 +141,18 @@ def test_a_pdf_is_read_as_text(read):
     assert "Open" in read("a.pdf", pdf("Open", password="")).text
     assert "needs a password" in read("a.pdf", pdf("Shut", password="word")).error
     assert "damaged" in read("a.pdf", data[:200]).error
+
+
+def test_cancelling_stops_the_reading_of_a_pdf():
+    current_token.set(token := CancelToken())
+    try:
+        lines = pdf_lines(pdf("First", "Second"), "a.pdf")
+        assert next(lines).startswith("--- page 1")
+        token.cancel()
+        with pytest.raises(ToolError, match="Cancelled"):
+            list(lines)
+    finally:
+        current_token.set(None)
 
 
 def test_attachments_are_shown_as_read_shows_them(state, project, edit):

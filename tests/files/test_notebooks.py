@@ -39,6 +39,17 @@ def test_read_shows_ids_sources_and_outputs(call, seen):
     ]
 
 
+def test_rich_outputs_are_shown_as_text_or_by_their_type(call, seen):
+    document = notebook()
+    bundles = [{"text/plain": ["4", "2"]}, {"text/html": "<b>"}, {"image/png": "AAAA"}, None]
+    document["cells"][1]["outputs"] = [{"data": bundle} for bundle in bundles]
+    seen(as_jupyter(document), "n.ipynb")
+    shown = call("Read", file_path="n.ipynb", offset=7)
+    rows = [row.partition("\t")[2] for row in shown.data["content"].split("\n")]
+    assert rows == ["42", "--- output ---", "(text/html)", "--- image ---", "--- output ---"]
+    assert "The image at line 10 is" in shown.data["note"] and not shown.images
+
+
 def test_a_notebook_is_not_broken_by_the_text_that_read_showed(call, seen, edit):
     path = seen(as_jupyter(notebook()), "n.ipynb")
     assert "NotebookEdit" in edit("print(1)", 'print("a")\nprint(2)', "n.ipynb").error

@@ -101,6 +101,12 @@ def test_a_search_hides_every_path_that_a_deny_rule_matches():
     assert hidden > CASES // 10
 
 
+@pytest.mark.parametrize("pattern", ["/key[[:digit:]]", r"/key[\]]", "/key[0"])
+def test_a_rule_that_the_two_matchers_would_read_differently_is_refused(pattern):
+    with pytest.raises(ConfigError, match="brackets"):
+        PathPatterns().add([pattern], "rule")
+
+
 @pytest.mark.skipif(os.name == "nt", reason="needs POSIX names")
 def test_an_escaped_path_stands_for_itself():
     random = Random(6)

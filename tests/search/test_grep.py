@@ -1,4 +1,5 @@
 import os
+import sys
 
 import pytest
 
@@ -142,6 +143,9 @@ def test_bad_input_gets_a_next_step(call, grep):
     assert "20,000" in call("LS", ignore=["{a,b}" * 8] * 20).error
     assert "10,000" in call("Grep", pattern="a" * 10_001).error
     assert "NUL" in call("Grep", pattern="a", path="a\0").error
+    assert "NUL" in call("Grep", pattern="a", glob="a\0").error
+    assert "4,096" in call("Grep", pattern="a", glob="a" * 4097).error
+    assert "100,000" in call("Grep", pattern="a", offset=100_001).error
     assert "'or'" in grep(r"a\|b")[0]
 
 
@@ -150,3 +154,20 @@ def test_a_glob_never_leaves_the_approved_folder(lay, grep, state, project):
     params = {"pattern": "needle", "path": "in", "glob": "../../outside/*"}
     assert ToolRegistry().get_tool("Grep", state).action(params).target == str(project / "in")
     assert grep(**params)[0].startswith("No matches")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's limit on a path's length")
+def test_what_cannot_be_opened_is_named_and_the_rest_is_searched(lay, grep, call, project):
+    lay(needles("a"))
+    folder = str(project)
+    while len(folder) < 3850:
+        os.mkdir(folder := f"{folder}/{'d' * 200}")
+    inside = os.open(folder, os.O_RDONLY)
+    os.mkdir("e" * 255, dir_fd=inside)
+    os.close(os.open("f" * 255, os.O_CREAT, dir_fd=inside))
+    os.close(inside)
+    found, note = grep()
+    assert found == "a" and note.startswith("[Could not read") and "e" * 255 in note
+    assert "f" * 255 in note
+    assert call("Glob", pattern="a").data["matches"] == ["a"]
+    assert "e/ (File name too long)" in call("LS", depth=50).text

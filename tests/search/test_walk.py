@@ -34,6 +34,12 @@ def test_excludes_of_the_repository_and_the_user(project, lay, tmp_path):
     assert files(project) == ["a.swp"]
 
 
+def test_a_linked_work_tree_has_its_repositorys_excludes(project, lay):
+    lay({"../main/.git/info/exclude": "mine\n", "../main/.git/worktrees/w/commondir": "../..\n"})
+    lay({".git": "gitdir: ../main/.git/worktrees/w\n", "mine": "", "a": ""})
+    assert files(project) == ["a"]
+
+
 def test_git_rules_stop_at_a_nested_repository(project, lay):
     lay({".gitignore": "*.log\n", ".ignore": "*.tmp\n", "sub/.git/HEAD": ""})
     lay({"sub/a.log": "", "sub/a.tmp": ""})

@@ -21,12 +21,13 @@ def convert(html):
         ('<a href="http://[">Broken</a>', "Broken"),
         ('<img alt="Plot" src="data:image/png;base64,AAAA">', "![Plot]()"),
         ("<ul><li>One<li>Two</ul>", "- One\n- Two"),
+        ("<ol start=9><li>A<ol start=²><li>a<li>b</ol><li>B</ol>", "9. A\n   1. a\n   2. b\n10. B"),
         ("<table><tr><td>a<td>b<tr><td>1<td>2</table>", "| a | b |\n| --- | --- |\n| 1 | 2 |"),
         ('<?xml version="1.0"?><html><body><p>XHTML</p></body></html>', "XHTML"),
         ("<title>T</title><main>No body tag</main>", "No body tag"),
         ("<div>" * 3000 + "Deep", "Deep"),
     ],
-    ids=range(12),
+    ids=range(13),
 )
 @pytest.mark.filterwarnings("error")
 def test_conversion(html, markdown):

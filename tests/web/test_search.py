@@ -56,6 +56,10 @@ def test_failures_name_their_cause(call, searxng, state):
     assert "a few words" in call("WebSearch", query=" ").error
     searxng.serve("/sx/search", status=403)
     assert "search.formats" in call("WebSearch", query="q").error
+    searxng.serve("/sx/search", status=301, location="/elsewhere")
+    assert "that it redirects to" in call("WebSearch", query="q").error
+    searxng.serve("/sx/search", status=500)
+    assert "Try again later" in call("WebSearch", query="q").error
     for body in ("<html>", '{"results": [7]}'):
         searxng.serve("/sx/search", body)
         assert "did not answer with SearXNG's JSON" in call("WebSearch", query="q").error

@@ -30,7 +30,7 @@ _MOST_PLACES = 8
 
 @dataclass
 class Draft:
-    """A file on its way to a new text. Nothing is saved until the whole change is good."""
+    """A file's old text and its new one. Nothing is saved until the whole change is good."""
 
     name: str
     before: str | None = None  # None if there is no file yet
@@ -120,7 +120,7 @@ class EditingTool(BaseTool):
                 f"In {draft.name}, {STAND_IN} stands for bytes that are not UTF-8, and saving it "
                 "would destroy them. Use Edit on the text around them."
             )
-        if _wide_characters(after) > _wide_characters(before) and UNDECODED.search(after):
+        if _count_non_ascii(after) > _count_non_ascii(before) and UNDECODED.search(after):
             draft.notes.append("Warning: the file is not UTF-8, but your new text was saved so.")
 
     def _diff(self, draft: Draft) -> Diff:
@@ -162,6 +162,6 @@ def require_change(draft: Draft) -> None:
         raise ToolError(f"This would leave {draft.name} exactly as it is.")
 
 
-def _wide_characters(text: str) -> int:
-    """How many take more than one byte in UTF-8."""
+def _count_non_ascii(text: str) -> int:
+    """Undecoded bytes do not count."""
     return len(text.encode("utf-8", "ignore").decode()) - len(text.encode("ascii", "ignore"))

@@ -16,25 +16,23 @@ class Encoding:
     codec: str = "utf-8"
 
     @property
-    def _errors(self) -> str:
+    def errors(self) -> str:
         return "surrogateescape" if self.codec == "utf-8" else "surrogatepass"
 
-    def decode(self, data: bytes, name: str) -> str:
-        try:
-            return data[len(self.mark) :].decode(self.codec, self._errors)
-        except UnicodeDecodeError as error:
-            raise ToolError(
-                f"{name} is marked as {self.codec.upper()}, but is something else at byte "
-                f"{error.start + len(self.mark)}. Repair it with Bash first."
-            ) from None
-
     def encode(self, text: str) -> bytes:
-        return self.mark + text.encode(self.codec, self._errors)
+        return self.mark + text.encode(self.codec, self.errors)
 
 
 def decode(data: bytes, name: str) -> tuple[str, Encoding]:
-    encoding = Encoding(*split_mark(data))
-    return encoding.decode(data, name), encoding
+    mark, codec = split_mark(data)
+    encoding = Encoding(mark, codec)
+    try:
+        return data[len(mark) :].decode(codec, encoding.errors), encoding
+    except UnicodeDecodeError as error:
+        raise ToolError(
+            f"{name} is marked as {codec.upper()}, but is something else at byte "
+            f"{error.start + len(mark)}. Repair it with Bash first."
+        ) from None
 
 
 def is_pdf(data: bytes) -> bool:

@@ -12,7 +12,7 @@ from hintloop.workspace.diffs import LineMatcher, shared_start
 
 _MOST_FRAGMENTS, _MOST_HITS, _MOST_CANDIDATES = 60, 100, 8
 _SHOWN_LINES, _SHOWN_WIDTH, _CONTEXT = 12, 200, 24
-_LEAST_LIKENESS = 0.5
+_LEAST_SIMILARITY = 0.5
 _NUMBERED = re.compile(r"^ *\d+\t", re.MULTILINE)
 
 
@@ -52,15 +52,15 @@ def _closest(text: str, lines: list[str], wanted: list[str]) -> int | None:
         hits = list(islice(re.finditer(re.escape(fragment), text, re.IGNORECASE), _MOST_HITS))
         for line in {bisect_right(starts, hit.start()) - 1 for hit in hits}:
             votes[max(0, line - row)] += len(fragment) / len(hits)
-    likeness = {
-        first: _likeness(wanted, lines[first : first + len(wanted)])
+    similarity = {
+        first: _similarity(wanted, lines[first : first + len(wanted)])
         for first in sorted(votes, key=lambda line: -votes[line])[:_MOST_CANDIDATES]
     }
-    best = max(likeness, key=likeness.__getitem__, default=None)
-    return best if best is not None and likeness[best] >= _LEAST_LIKENESS else None
+    best = max(similarity, key=similarity.__getitem__, default=None)
+    return best if best is not None and similarity[best] >= _LEAST_SIMILARITY else None
 
 
-def _likeness(wanted: list[str], found: list[str]) -> float:
+def _similarity(wanted: list[str], found: list[str]) -> float:
     """The share of the wanted text that is there, in runs long enough not to be chance."""
     if len(wanted) == 1:
         column = max(0, _divergence(wanted[0], found[0])[1] - 300)

@@ -16,7 +16,7 @@ from hintloop.workspace.worker.lines import SNIFFED
 
 
 class Reader:
-    """One look at one file. `seen` then has the version to record, if the look counts as one."""
+    """Reads one file once. `seen` then has its version, if the model may now change it."""
 
     def __init__(
         self,
@@ -107,7 +107,7 @@ class Reader:
         try:
             file = self._request("files.read")
             notebook = Notebook(decode(file["data"], self._name)[0], self._name)
-        except ToolError as error:  # as text, a broken one can still be mended with Edit
+        except ToolError as error:  # as text, a broken one can still be repaired with Edit
             return self._text(f"{error} This is its raw text.")
         self.seen[file["path"]] = file["version"]
         view = NotebookView(notebook, self._hide)

@@ -1,7 +1,9 @@
 """Turns an HTML page into the Markdown that a model should read."""
 
 import re
+from collections import Counter
 from contextlib import suppress
+from textwrap import indent
 from threading import Event
 from typing import Any
 from urllib.parse import urljoin
@@ -27,6 +29,7 @@ class _Converter(MarkdownConverter):
             code_language_callback=_language,
         )
         self._base, self._abandoned = base, abandoned
+        self._items_seen: Counter[int] = Counter()  # by the id of each numbered list
 
     def process_tag(self, node: Tag, parent_tags: Any = None) -> str:
         if self._abandoned.is_set():
@@ -36,6 +39,15 @@ class _Converter(MarkdownConverter):
         for name in {"href", "src"} & node.attrs.keys():
             node[name] = _absolute(self._base, str(node[name]))
         return str(super().process_tag(node, parent_tags))  # type: ignore[misc]
+
+    def convert_li(self, item: Tag, text: str, parent_tags: Any) -> str:
+        """markdownify counts an item's earlier siblings anew each time, which is quadratic."""
+        if not item.parent or item.parent.name != "ol":
+            return str(super().convert_li(item, text, parent_tags))  # type: ignore[misc]
+        start = re.fullmatch("[0-9]{1,9}", str(item.parent.get("start")))
+        bullet = f"{(int(start[0]) if start else 1) + self._items_seen[id(item.parent)]}. "
+        self._items_seen[id(item.parent)] += 1
+        return f"{bullet}{indent(text.strip(), ' ' * len(bullet)).lstrip()}\n"
 
 
 def _absolute(base: str, link: str) -> str:

@@ -23,10 +23,10 @@ if TYPE_CHECKING:
 MAX_BYTES = 32 * 1024 * 1024  # of a file that is read whole, or has a version
 ABSENT = "absent"  # the version of a path with no file
 
-# A file's times are coarse, so they vouch for it only once they are this old.
+# A file's times are coarse, so they prove it unchanged only once they are this old.
 _SETTLED_SECONDS = 2
-_MOST_REMEMBERED = 10_000
-_remembered: dict[str, tuple[tuple[int, ...], str | None]] = {}  # only saves reading
+_MOST_CACHED = 10_000
+_versions: dict[str, tuple[tuple[int, ...], str | None]] = {}  # a cache, by path
 _saving = threading.Lock()
 
 
@@ -88,22 +88,22 @@ def write(call: Call, path: str, data: bytes, version: str | None = None) -> dic
 
 def changed(call: Call, versions: dict[str, str]) -> dict[str, Any]:
     """The paths that have gone or hold other bytes. An untouched file costs one `stat`."""
-    return {"paths": [path for path, seen in versions.items() if _recalled(path) != seen]}
+    return {"paths": [path for path, seen in versions.items() if _cached_version(path) != seen]}
 
 
-def _recalled(path: str) -> str | None:
+def _cached_version(path: str) -> str | None:
     try:
         now, status = time.time(), os.stat(path)
         stamp = (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
-        if (known := _remembered.get(path)) and known[0] == stamp:
+        if (known := _versions.get(path)) and known[0] == stamp:
             return known[1]
         version = _current(path)
     except (OSError, Refusal):
         return None
     if now - max(status.st_mtime, status.st_ctime) > _SETTLED_SECONDS:
-        if len(_remembered) >= _MOST_REMEMBERED:
-            _remembered.clear()
-        _remembered[path] = (stamp, version)
+        if len(_versions) >= _MOST_CACHED:
+            _versions.clear()
+        _versions[path] = (stamp, version)
     return version
 
 

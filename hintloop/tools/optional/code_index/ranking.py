@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from pathlib import PurePath
 
 _DAMPING = 60  # the usual constant of reciprocal rank fusion
-_TEST_SETBACK = 4  # tests repeat a question's words, and would crowd out the code that they test
+_TEST_PENALTY = 4  # tests repeat a question's words, and would crowd out the code that they test
 _MOST_IN_A_FILE = 3
 _TEST = re.compile(
     r"(^|/)(tests?|__tests__|spec)/|(^|/)test_[^/]*$|([._](test|spec)|[a-z]Tests?)\.\w+$"
@@ -23,8 +23,8 @@ def fuse(rankings: Iterable[list[int]], path_of: Callable[[int], str], root: str
     scores: dict[int, float] = defaultdict(float)
     for ranking in rankings:
         for place, number in enumerate(ranking, 1):
-            setback = _TEST_SETBACK if is_test(path_of(number), root) else 1
-            scores[number] += 1 / (_DAMPING + place * setback)
+            penalty = _TEST_PENALTY if is_test(path_of(number), root) else 1
+            scores[number] += 1 / (_DAMPING + place * penalty)
     taken: Counter[str] = Counter()
     best = []
     for number in sorted(scores, key=scores.__getitem__, reverse=True):

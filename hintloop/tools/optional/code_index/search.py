@@ -73,7 +73,7 @@ class Search:
             try:
                 lock.acquire(timeout=0.2)
             except Timeout:
-                self._step("Waiting for another search of this project")
+                self._report("Waiting for another search of this project")
         try:
             yield
         except sqlite3.DatabaseError as error:
@@ -94,7 +94,7 @@ class Search:
         store.commit()
         stale = sorted(p for p, stamp in files.items() if stamp is None or stamp != known.get(p))
         current = files.keys() - stale
-        for batch in self._in_time("Indexing files", stale, _FILES_AT_ONCE):
+        for batch in self._batches("Indexing files", stale, _FILES_AT_ONCE):
             texts = self._tool.workspace.request("search.sources.read", paths=batch)["texts"]
             for path, text in zip(batch, texts, strict=True):
                 if text is None:
@@ -137,7 +137,7 @@ class Search:
     def _embed(self, store: Store, embed: Embed, key: str, size: int, first: list[int]) -> None:
         places = {number: place for place, number in enumerate(first)}
         waiting = sorted(store.without_vector(key), key=lambda n: places.get(n, len(first)))
-        for batch in self._in_time("Embedding code", waiting, _CHUNKS_AT_ONCE):
+        for batch in self._batches("Embedding code", waiting, _CHUNKS_AT_ONCE):
             passages = [chunk.passage(path) for path, chunk in map(store.chunk, batch)]
             made = vectors.packed(embed(passages, _CHUNK_TOKENS), len(batch))
             if len(made[0]) != size:
@@ -146,15 +146,15 @@ class Search:
                 store.put_vector(key, passage, vector)
             store.commit()
 
-    def _in_time(self, doing: str, items: list[T], size: int) -> Iterator[list[T]]:
+    def _batches(self, doing: str, items: list[T], size: int) -> Iterator[list[T]]:
         """Batches until the time is up. There is always a first, so that every search gains."""
         for done in range(0, len(items), size):
             if done and time.monotonic() > self._deadline:
                 return
-            self._step(f"{doing}: {done:,} of {len(items):,}", always=not done)
+            self._report(f"{doing}: {done:,} of {len(items):,}", always=not done)
             yield items[done : done + size]
 
-    def _step(self, text: str, always: bool = False) -> None:
+    def _report(self, text: str, always: bool = False) -> None:
         self._stop_if_cancelled()
         if always or time.monotonic() - self._shown > 1:
             self._show(text)

@@ -128,8 +128,11 @@ class Job:
                 if self._query["named"]:
                     raise
                 unreadable.append(path)
-            except (TooSlow, OutOfTime):
+            except TooSlow:
                 slow.append(path)
-            if most <= 0 or monotonic() > self._deadline:
+            except OutOfTime:
+                slow.append(path)
+                break
+            if most <= 0:
                 break
         return {"files": files, "slow": slow, "unreadable": unreadable}

@@ -13,9 +13,9 @@ if TYPE_CHECKING:
     Needle = tuple[bytes, Optional[Callable[[bytes], bytes]]]
 
 RARE_ENOUGH = 20
-# About how many bits of surprise a character carries in source code. Any other has 7.
-_BITS = {" ": 1, **dict.fromkeys("etaoinsr", 3), **dict.fromkeys("lcdpum_.,()\"'=:", 4)}
-_BITS.update(dict.fromkeys("fhgby01-/*", 5))
+# About how rare a character is in source code, in bits. Any other has 7.
+_RARITY_BITS = {" ": 1, **dict.fromkeys("etaoinsr", 3), **dict.fromkeys("lcdpum_.,()\"'=:", 4)}
+_RARITY_BITS.update(dict.fromkeys("fhgby01-/*", 5))
 _MOST_NEEDLES = 3
 _LONG_SHAPE = 6
 
@@ -49,7 +49,7 @@ def runs(nodes: list[Node]) -> list[list[Node]]:
 
 
 def rarity(run: list[Node]) -> int:
-    return sum(_BITS.get(n.source.lower() if n.fold else n.source, 7) * n.low for n in run)
+    return sum(_RARITY_BITS.get(n.source.lower() if n.fold else n.source, 7) * n.low for n in run)
 
 
 def best_rarity(nodes: list[Node]) -> int:

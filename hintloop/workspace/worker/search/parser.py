@@ -68,7 +68,7 @@ class Parser:
     """Raises ValueError, with the fault in words, for a pattern that it cannot read."""
 
     def __init__(self, pattern: str, ignore_case: bool, multiline: bool) -> None:
-        self.rigid = False  # whether the order of matching matters, so that it cannot be rewritten
+        self.keeps_order = False  # True forbids rewriting: it has a reference or an atomic group
         self.names_return = False  # whether it spells out \r
         self.properties: list[str] = []  # each \p{...}
         self._pattern, self._multiline = pattern, multiline
@@ -119,7 +119,7 @@ class Parser:
     def _atom(self, flags: set[str], depth: int) -> Node:
         fold = "i" in flags
         if found := self._take(_REFERENCE):
-            self.rigid = True
+            self.keeps_order = True
             return Node("reference", found[0] if found[1] else f"(?P={found[2] or found[3]})", fold)
         if found := self._take(_GROUP):
             return self._group(found, flags, depth)
@@ -136,7 +136,7 @@ class Parser:
         return Node("char", char, fold)
 
     def _group(self, found: re.Match[str], flags: set[str], depth: int) -> Node:
-        self.rigid |= found["kind"] == ">"
+        self.keeps_order |= found["kind"] == ">"
         opening = "(?:" if found["flags"] is not None else found[0]
         if found["name"]:
             opening = f"(?P<{found['name']}>"

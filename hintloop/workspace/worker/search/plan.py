@@ -46,7 +46,7 @@ class Plan:
             raise Refusal(f"The pattern is not valid: {problem}.", "pattern") from None
 
     def _branches(self, parsed: Parser) -> list[tuple[list[Needle], re.Pattern[str]]]:
-        if self.multiline or parsed.rigid:
+        if self.multiline or parsed.keeps_order:
             choices = [one for nodes in parsed.branches for one in _choices(_flat(nodes))]
             expressions = [self._compile("|".join(map(render, parsed.branches)))] * len(choices)
         else:
