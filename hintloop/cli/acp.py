@@ -12,8 +12,6 @@ from hintloop.cli.arguments import add_agent_flags, agent_options
 from hintloop.cli.output import ExitCode, warn
 from hintloop.extras import require
 
-_MAX_MESSAGE_BYTES = 50 * 1024 * 1024
-
 
 def add_arguments(parser: ArgumentParser) -> None:
     add_agent_flags(parser)
@@ -37,7 +35,7 @@ def main(args: Namespace) -> int:
 
 async def _serve(acp: Any, agent: Any) -> None:
     try:
-        reader, writer = await acp.stdio_streams(limit=_MAX_MESSAGE_BYTES)
+        reader, writer = await acp.stdio_streams()
     except ValueError:
         raise ConfigError("hintloop acp needs pipes for its input and output, not files.") from None
     with ExitStack() as stack:

@@ -211,14 +211,14 @@ class Thread:
         self._end_streams()
 
     def _refresh(self) -> None:
-        agent, state = self.agent, self.agent.system_state
+        agent, state, sizes = self.agent, self.agent.system_state, self.agent.context_usage()
         self._set(
             status=self.status,
             model=agent.model,
             mode=state.permission_mode,
             todos=to_json(state.todos, state.secrets.hide),
             usage={name: value for name, value in agent.usage.items() if name != "type"},
-            context={"tokens": state.budget.context_tokens, "window": state.budget.context_window},
+            context={"tokens": sizes["total"], "window": sizes["window"]},
         )
 
     def _set(self, **values: object) -> None:

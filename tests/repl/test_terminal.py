@@ -53,8 +53,9 @@ def repl(program, server, request):
         return request.getfixturevalue("launch_here")()
     terminal = program[0]
     terminal.press("C-u")
+    earlier = terminal.text().count("This is a new conversation")
     terminal.enter("/reset")
-    terminal.see("This is a new conversation")
+    terminal.see("This is a new conversation", earlier + 1)
     terminal.press("C-l")
     eventually(lambda: "/reset" not in terminal("capture-pane", "-p"))
     terminal("clear-history")
@@ -68,6 +69,7 @@ def prompts(server):
     return [b["text"] for b in blocks if b["type"] == "text" and "<system_hint>" not in b["text"]]
 
 
+@pytest.mark.slow
 def test_a_paste_is_one_prompt_and_never_a_command(repl, server, project):
     text = "\n".join(["!touch made", *(f"\tline {n} 日本語" for n in range(50))])
     server.add("Got it.")
@@ -134,7 +136,7 @@ def test_stopping_the_users_command_lets_it_clean_up(repl, project):
     assert (project / "made").exists() and not running("603.25")
 
 
-@pytest.mark.parametrize("key", ["Escape", "C-c"])
+@pytest.mark.parametrize("key", ["Escape", pytest.param("C-c", marks=pytest.mark.slow)])
 def test_an_interrupt_keeps_the_conversation(repl, server, key):
     server.add(Stall("Half a thought"), "Again.")
     repl.enter("first")
@@ -146,6 +148,7 @@ def test_an_interrupt_keeps_the_conversation(repl, server, key):
     assert prompts(server) == ["first", "second"] and "Half a thought" in sent(server)
 
 
+@pytest.mark.slow
 def test_an_interrupt_ends_the_command_and_keeps_background_jobs(repl, server):
     job = Call("Bash", {"command": "sleep 601.25", "run_in_background": True})
     server.add(job, Call("Bash", {"command": "echo li''ve; sleep 602.25"}))
@@ -182,6 +185,7 @@ def test_typed_text_steers_the_run(repl, server, project):
     assert prompts(server) == ["go", "in French"] and len(server.requests) == 2
 
 
+@pytest.mark.slow
 def test_undo_and_redo_ask_nothing(repl, server, project):
     server.add(Call("Write", {"file_path": "made", "content": "new text\n"}), "Written.")
     repl.enter("go")
@@ -210,7 +214,7 @@ def test_the_picker_resumes_a_conversation(repl, server):
 
 @pytest.mark.parametrize(
     "reply, heard",
-    [("2", "blue"), ("mauve", "mauve"), ("", "red")],
+    [("2", "blue"), ("mauve", "mauve"), pytest.param("", "red", marks=pytest.mark.slow)],
 )
 def test_a_question_takes_a_choice_or_words(repl, server, reply, heard):
     server.add(Call("AskUser", {"question": "Colour?", "choices": ["red", "blue"]}), "Thanks.")

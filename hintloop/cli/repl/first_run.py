@@ -1,6 +1,7 @@
 """Makes the agent, after asking for what it lacks: trust in the folder, or a model to use."""
 
 from collections.abc import Awaitable, Callable
+from pathlib import Path
 from typing import Any, TypeVar
 
 from dotenv import set_key
@@ -14,7 +15,6 @@ from hintloop.config.projects import is_remote
 from hintloop.config.services import SERVICES, Service
 from hintloop.config.settings import is_trusted, needs_trust, trust
 from hintloop.runtime import in_thread
-from hintloop.system_state import project_root
 
 T = TypeVar("T")
 
@@ -83,7 +83,7 @@ async def _ask_for_trust(view: View, options: dict[str, Any]) -> None:
         folder = next((c.root for c in list_conversations() if c.id == resumed), None)
     if is_remote(folder or ""):
         return
-    root = project_root(folder)
+    root = Path(folder or ".").expanduser().resolve()
     if is_trusted(root) or not (names := needs_trust(root)):
         return
     view.show(
