@@ -20,7 +20,7 @@ from hintloop.config.settings import is_trusted, load_settings
 from hintloop.config.variables import NAMES, Variables, load_variables
 from hintloop.errors import ConfigError
 from hintloop.permissions.setup import configure
-from hintloop.providers.models import Models
+from hintloop.providers.model_set import ModelSet
 from hintloop.system_state import SystemState, project_root
 from hintloop.text import one_line, printable
 from hintloop.workspace.sandbox import probe
@@ -166,11 +166,11 @@ def _extras() -> Iterator[tuple[str, bool]]:
         yield extra, all(any(metadata.distributions(name=name)) for name in names)
 
 
-def _show_models(report: _Report, args: Namespace, variables: Variables) -> Models | None:
+def _show_models(report: _Report, args: Namespace, variables: Variables) -> ModelSet | None:
     report.section("Model")
     variables.values["HINTLOOP_MAX_RETRIES"] = "0"  # one call means one
     try:
-        models = Models(
+        models = ModelSet(
             variables,
             report.secrets,
             args.provider,

@@ -10,7 +10,7 @@ from hintloop.errors import HintloopError
 from hintloop.events import Event, Notice
 from hintloop.messages import ToolSchema, calls_of, text_message, text_of
 from hintloop.providers.model import Model
-from hintloop.providers.models import Models
+from hintloop.providers.model_set import ModelSet
 from hintloop.providers.protocol import Reply, Request
 from hintloop.runtime import Caller, shared
 from hintloop.text import one_line
@@ -38,7 +38,7 @@ _MORE_CONTEXT = {
 }
 
 
-def try_call(models: Models, show: Show) -> str | None:
+def try_call(models: ModelSet, show: Show) -> str | None:
     """What is wrong, if anything. The model's call is looked at and never run."""
 
     async def announce(event: Event) -> None:
