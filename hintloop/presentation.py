@@ -127,7 +127,7 @@ def replay(messages: Sequence[Any]) -> Iterator[events.Event]:
                 typed = next((block["text"] for block in content if block["type"] == "text"), "")
                 yield SavedPrompt(typed, images)
             case _, "objection":
-                yield events.Notice(one_line(text_of(content).partition("\n")[0], 300))
+                yield events.Notice(one_line(text_of(content), 300))
             case _, "summary":
                 yield events.IterationStart(number)
                 yield events.TextDelta(text_of(content))
