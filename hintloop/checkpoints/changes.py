@@ -1,11 +1,12 @@
 """What one run changed, with its calls' changes joined up."""
 
+import re
 from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from hintloop.checkpoints.limits import MB, Limits
-from hintloop.checkpoints.store import Store, unpacked
+from hintloop.checkpoints.store import Store, has_content, unpacked
 
 CONFLICTS = {
     "between": "it was also changed between the run's tool calls",
@@ -14,6 +15,7 @@ CONFLICTS = {
     "guarded": "the sandbox protects it, and no approved edit made the change",
     "moved": "it was moved from a place that undo does not cover, and may be the only copy",
 }
+# A gap is a change of which there is no copy.
 _GAPS = {
     "ignored": "it is ignored",
     "repository": "undo leaves repository data alone",
@@ -28,6 +30,7 @@ _GAPS = {
     "lost": "the store is damaged",
     "expired": "the run's record was dropped, for its age or to save space",
 }
+_STATE = re.compile(rf"|[fl][0-7]{{4}}[0-9a-f]{{40}}|d[0-7]{{4}}|\?({'|'.join(_GAPS)})( -?\d+)?")
 
 
 class Change(NamedTuple):
@@ -36,6 +39,12 @@ class Change(NamedTuple):
     after: str
     conflict: str = ""
     edited: bool = False  # by edit tools alone
+
+    @property
+    def is_valid(self) -> bool:
+        """False for one that was damaged in the store."""
+        states = all(_STATE.fullmatch(str(state)) for state in (self.before, self.after))
+        return states and self.conflict in ("", *CONFLICTS) and "\0" not in self.path
 
     @property
     def gap(self) -> str:
@@ -48,7 +57,7 @@ class Change(NamedTuple):
         """Whether it belongs among the files changed, as folders and ignored files do not."""
         if self.gap:
             return self.gap in ("large", "outside", "unreadable", "hidden")
-        return self.before[:1] in ("f", "l") or self.after[:1] in ("f", "l")
+        return has_content(self.before) or has_content(self.after)
 
 
 def explain(gap: str, limits: Limits) -> str:
@@ -57,7 +66,7 @@ def explain(gap: str, limits: Limits) -> str:
 
 @dataclass
 class RunChanges:
-    status: str = "done"  # or undoing, undone or expired
+    status: str = "done"  # or undoing, undone, expired or lost
     # A path has more than one change only where someone else's came between.
     changes: dict[str, list[Change]] = field(default_factory=dict)
     gaps: dict[str, Change] = field(default_factory=dict)
@@ -71,6 +80,8 @@ class RunChanges:
         query = "SELECT * FROM changes WHERE run = ? ORDER BY id"
         for _, _, path, *states, skipped in store.sql(query, (run,)):
             change = Change(unpacked(path), *states)
+            if not change.is_valid:
+                return cls("lost")
             _extend(chains[change.path], change)
             if skipped:
                 found.skipped.add(change.path)

@@ -1,12 +1,11 @@
 """What the loop sees of checkpoints."""
 
-import hashlib
 import os
 import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import Future, wait
+from concurrent.futures import Future
 from contextlib import closing
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -16,6 +15,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from hintloop.checkpoints.limits import Limits
 from hintloop.checkpoints.report import UndoReport
 from hintloop.config.paths import home
+from hintloop.config.projects import project_key
 from hintloop.errors import ConversationError
 from hintloop.permissions.actions import Action
 from hintloop.runtime import CancelToken, current_token, start_thread
@@ -163,12 +163,13 @@ class Checkpoints:
     def _enqueue(self, work: Callable[[], T], token: CancelToken | None = None) -> Future[T]:
         def in_turn(previous: list[Future[Any]]) -> T:
             current_token.set(token)
-            wait([previous.pop()] if previous else [])
+            if previous:
+                previous.pop().exception()  # waits for it
             return work()
 
         with self._lock:
             last = self._last.get(os.getpid())
-            future = start_thread(in_turn, [last] if last else [])
+            future = start_thread(in_turn, [last] if last and not last.done() else [])
             self._last = {os.getpid(): future}
         return future
 
@@ -189,8 +190,7 @@ def forget_runs(root: str, run_ids: Iterable[str]) -> None:
 
 
 def _store_path(folder: Path, root: str) -> Path:
-    name = hashlib.sha256(root.encode("utf-8", "surrogatepass")).hexdigest()[:24]
-    return folder / "checkpoints" / f"{name}.db"
+    return folder / "checkpoints" / f"{project_key(root)}.db"
 
 
 def _done(value: T) -> Future[T]:

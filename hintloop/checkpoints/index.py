@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from hintloop.checkpoints.store import Store, packed, unpacked
+from hintloop.checkpoints.store import Store, has_content, packed, unpacked
 from hintloop.checkpoints.tree import PathInfo, Tree
 from hintloop.workspace.patterns import within
 
@@ -87,7 +87,7 @@ class IndexUpdate:
             self._old[path] = old
             if is_folder and old.state[:1] in ("", "f", "l"):
                 complete.add(path)  # it was no folder, so it held nothing
-            followed = not is_folder and (old.pinned or old.state[:1] in ("f", "l"))
+            followed = not is_folder and (old.pinned or has_content(old.state))
             if reason and not followed:
                 self._set(path, PathInfo(f"?{reason} {signature}"), signature)
             else:
@@ -146,7 +146,7 @@ class IndexUpdate:
                 signature = 0  # that may pass, with no trace in the signature
                 self._invalidate(packed(os.path.dirname(path)))
             self._set(path, info, signature)
-        kept = [row for row in self._old.values() if row.state[:1] in ("f", "l")]
+        kept = [row for row in self._old.values() if has_content(row.state)]
         inodes, digests = {row.inode for row in kept}, {row.state[5:] for row in kept}
         return [
             Difference(p, self._old[p].state, now, now.inode in inodes or now.state[5:] in digests)

@@ -10,7 +10,7 @@ from typing import IO
 
 from hintloop.checkpoints.changes import Change
 from hintloop.checkpoints.index import Difference
-from hintloop.checkpoints.store import Store
+from hintloop.checkpoints.store import Store, has_content
 from hintloop.workspace.patterns import within
 
 
@@ -32,7 +32,7 @@ class OpenCall:
         now = difference.now
         if not self.alive and now.changed > self.seen:
             return "crash"
-        older = now.state[:1] in ("f", "l") and now.born < self.started
+        older = has_content(now.state) and now.born < self.started
         return "moved" if older and not difference.copied else ""
 
 

@@ -46,6 +46,10 @@ class Operations:
                 if self._path:
                     delete(self._path)
             raise
+        except (ValueError, TypeError, AttributeError) as error:
+            # SQLite does not notice damage inside a row. It may be a bug too, so the file stays.
+            problem = f"{self._path or 'the store'} seems damaged, and can be deleted"
+            raise sqlite3.DataError(f"{problem} ({error!r})") from error
 
     def begin(self, id: str, run: str, edited: str | None) -> bool:
         """False if the call goes unwatched."""
@@ -76,7 +80,7 @@ class Operations:
             return []
         missed = [change for change in changes if change.gap in _WORTH_A_NOTICE]
         for gap, change in {change.gap: change for change in missed}.items():
-            name, why = shown(self.relative(change.path)), explain(gap, self._tree.limits)
+            name, why = shown(self._relative(change.path)), explain(gap, self._tree.limits)
             self._tell(run, gap, f"Undo does not cover {name}: {why}.")
         return changes
 
@@ -111,7 +115,7 @@ class Operations:
 
     def files(self, run: str) -> list[str]:
         with suppress(*_FAILURES):
-            return sorted(map(self.relative, self._load(run, recover=False).files))
+            return sorted(map(self._relative, self._load(run, recover=False).files))
         return []
 
     def diff(self, run: str) -> str:
@@ -122,7 +126,7 @@ class Operations:
                 return ""
             with self._open() as recorder, recorder.store.transaction(write=False):
                 every = (change for chain in found.changes.values() for change in chain)
-                return "".join(patch(recorder.store, self.relative(c.path), c) for c in every)
+                return "".join(patch(recorder.store, self._relative(c.path), c) for c in every)
 
     def undo_or_redo(self, run: str, *, back: bool) -> UndoReport:
         outcomes: dict[str, str] = {}
@@ -133,16 +137,21 @@ class Operations:
                         outcomes = undo_or_redo(recorder, run, found, back=back)
                     except LostContent:  # for good, so it must not bar the way to earlier runs
                         self._unwatched[run] = "lost"
-        gaps = {self.relative(path): change.gap for path, change in found.gaps.items()}
-        if whole := "expired" if found.status == "expired" else self._unwatched.get(run):
-            gaps["."] = whole
-        named = {self.relative(path): outcome for path, outcome in outcomes.items()}
+        return self._report(run, found, outcomes)
+
+    def _report(self, run: str, found: RunChanges, outcomes: dict[str, str]) -> UndoReport:
+        gaps = {self._relative(path): change.gap for path, change in found.gaps.items()}
+        if found.status in ("expired", "lost"):
+            gaps["."] = found.status
+        elif run in self._unwatched:
+            gaps["."] = self._unwatched[run]
+        named = {self._relative(path): outcome for path, outcome in outcomes.items()}
         left = {path: why for path, why in named.items() if why not in ("done", "needless")}
         return UndoReport(
-            sorted(path for path, outcome in named.items() if outcome == "done"),
-            sorted(left),
-            sorted(gaps.keys() - left.keys()),
-            {path: explain(gap, self._tree.limits) for path, gap in gaps.items()} | left,
+            restored=sorted(path for path, outcome in named.items() if outcome == "done"),
+            conflicts=sorted(left),
+            not_covered=sorted(gaps.keys() - left.keys()),
+            reasons={path: explain(gap, self._tree.limits) for path, gap in gaps.items()} | left,
         )
 
     def _load(self, run: str, *, recover: bool = True) -> RunChanges:
@@ -155,7 +164,7 @@ class Operations:
             with recorder.store.transaction(write=False):
                 return RunChanges.load(recorder.store, run)
 
-    def relative(self, path: str) -> str:
+    def _relative(self, path: str) -> str:
         return os.path.relpath(path, self._tree.roots[0]).replace(os.sep, "/")
 
     def close(self) -> None:

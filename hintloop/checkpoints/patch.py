@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 
 from hintloop.checkpoints.changes import Change
-from hintloop.checkpoints.store import Store
+from hintloop.checkpoints.store import Store, has_content
 from hintloop.workspace.diffs import compare
 
 
 def patch(store: Store, name: str, change: Change) -> str:
-    before, after = (s if s[:1] in ("f", "l") else "" for s in (change.before, change.after))
+    before, after = (s if has_content(s) else "" for s in (change.before, change.after))
     if before and after and before[0] != after[0]:  # git has no single step from file to link
         return "".join([*_lines(store, name, before, ""), *_lines(store, name, "", after)])
     return "".join(_lines(store, name, before, after)) if before != after else ""

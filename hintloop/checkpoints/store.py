@@ -6,13 +6,15 @@ import time
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from hashlib import sha256
 from pathlib import Path
 
 from hintloop.errors import WorkspaceError
 from hintloop.runtime import current_token
 
+FORMAT_VERSION = 1
 # Paths are blobs, since a name need not be valid text. `worker.checkpoint_read` defines states.
-_SCHEMA = """
+_SCHEMA = f"""
 PRAGMA synchronous = OFF;
 PRAGMA auto_vacuum = INCREMENTAL;
 PRAGMA journal_mode = WAL;
@@ -34,7 +36,7 @@ CREATE TABLE IF NOT EXISTS changes (
 );
 CREATE INDEX IF NOT EXISTS changes_of_run ON changes (run, path);
 CREATE TABLE IF NOT EXISTS cleanups (time REAL, size INTEGER);
-PRAGMA user_version = 1;
+PRAGMA user_version = {FORMAT_VERSION};
 COMMIT;
 """
 _WAIT_SECONDS = 120  # another agent may be taking the project's first checkpoint
@@ -42,6 +44,11 @@ _WAIT_SECONDS = 120  # another agent may be taking the project's first checkpoin
 
 class LostContent(sqlite3.DatabaseError):
     """A saved copy is missing or damaged."""
+
+
+def has_content(state: str) -> bool:
+    """Whether a state is that of a file or a link, of which there is a copy."""
+    return state[:1] in ("f", "l")
 
 
 def packed(path: str) -> bytes:
@@ -64,12 +71,22 @@ class Store:
                     path.touch(0o600, exist_ok=False)
         self.db = sqlite3.connect(path or "", 0.05, isolation_level=None, check_same_thread=False)
         self.sql = self.db.execute
+        self._prepared = False
 
     def _prepare(self) -> None:
-        if not self.number("PRAGMA user_version"):
+        # Read each time, since a newer hintloop may share the file.
+        version = self.number("PRAGMA user_version")
+        if version > FORMAT_VERSION:
+            raise sqlite3.NotSupportedError(
+                f"{self.path} has format version {version}, and this hintloop reads up to "
+                f"{FORMAT_VERSION}, so upgrade hintloop"
+            )
+        if not version:
             self.db.executescript(_SCHEMA)
-        self.sql("PRAGMA synchronous = NORMAL")
-        self.sql("PRAGMA journal_size_limit = 4000000")
+        if not self._prepared:
+            self.sql("PRAGMA synchronous = NORMAL")
+            self.sql("PRAGMA journal_size_limit = 4000000")
+            self._prepared = True
 
     @contextmanager
     def transaction(self, *, write: bool = True) -> Iterator[None]:
@@ -100,7 +117,7 @@ class Store:
 
     def content(self, state: str) -> bytes:
         """In zlib's form, as the worker sends and takes it. Empty for a state with no content."""
-        if state[:1] not in ("f", "l"):
+        if not has_content(state):
             return b""
         row = self.sql("SELECT data FROM contents WHERE digest = ?", (state[5:],)).fetchone()
         if not row:
@@ -109,10 +126,15 @@ class Store:
 
     def plain(self, state: str) -> bytes:
         """The content itself, checked."""
-        try:
-            return zlib.decompress(data) if (data := self.content(state)) else b""
-        except zlib.error:
-            raise LostContent("a saved copy is damaged") from None
+        if not has_content(state):
+            return b""
+        with suppress(zlib.error):
+            if (
+                sha256(content := zlib.decompress(self.content(state))).hexdigest()[:40]
+                == state[5:]
+            ):
+                return content
+        raise LostContent("a saved copy is damaged")
 
     def close(self) -> None:
         self.db.close()

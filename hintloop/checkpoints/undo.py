@@ -17,13 +17,14 @@ def undo_or_redo(recorder: Recorder, run: str, found: RunChanges, *, back: bool)
     protected = recorder.tree.guarded()
     for path, (change, *more) in found.changes.items():
         guarded = within(path, protected)
-        conflict = (
-            "between" if more else "guarded" if guarded and not change.edited else change.conflict
-        )
         if not back and (path in found.skipped or more or change.conflict):
             continue
-        if conflict:
-            outcomes[path] = CONFLICTS[conflict]
+        if more:
+            outcomes[path] = CONFLICTS["between"]
+        elif guarded and not change.edited:
+            outcomes[path] = CONFLICTS["guarded"]
+        elif change.conflict:
+            outcomes[path] = CONFLICTS[change.conflict]
         else:
             states = (change.after, change.before) if back else (change.before, change.after)
             steps.append(Step(path, *states, unconfined=guarded))

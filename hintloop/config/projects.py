@@ -2,7 +2,8 @@
 
 import json
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from hashlib import sha256
 from pathlib import Path
 
@@ -11,6 +12,8 @@ from hintloop.errors import ConfigError
 from hintloop.messages import Json
 
 PathLike = str | os.PathLike[str]
+
+FORMAT_VERSION = 1
 
 
 def is_remote(project: PathLike) -> bool:
@@ -32,42 +35,66 @@ def record_path(root: PathLike) -> Path:
 
 def is_trusted(root: PathLike) -> bool:
     """Trust is for one folder alone, since a folder below it may be somebody's clone."""
-    return _read(root).get("trusted") is True
+    try:
+        return _read(root).get("trusted") is True
+    except ConfigError:  # the file only grants, so going without is safe
+        return False
 
 
 def trust(root: PathLike, trusted: bool = True) -> None:
-    _update(root, lambda record: record.update(trusted=trusted))
+    with _editing(root) as record:
+        record["trusted"] = trusted
 
 
 def remembered_rules(root: PathLike) -> list[str]:
-    rules = _read(root).get("allow")
-    return [rule for rule in rules if isinstance(rule, str)] if isinstance(rules, list) else []
+    """Raises `ConfigError` if the project's file cannot be used."""
+    return list(_read(root).get("allow", []))
 
 
 def remember_rules(root: PathLike, rules: Sequence[str]) -> None:
-    def add(record: Json) -> None:
-        record["allow"] = list(dict.fromkeys([*remembered_rules(root), *rules]))
+    with _editing(root) as record:
+        record["allow"] = list(dict.fromkeys([*record.get("allow", []), *rules]))
 
-    _update(root, add)
+
+def check_version(version: object, newest: int) -> None:
+    """The error completes "Cannot use FILE:"."""
+    if type(version) is not int or version < 1:
+        raise ConfigError(f"its version must be a whole number, such as {newest}")
+    if version > newest:
+        raise ConfigError(
+            f"it has format version {version}, and this hintloop reads up to {newest}. "
+            "Upgrade hintloop"
+        )
 
 
 def _read(root: PathLike) -> Json:
+    path = record_path(root)
     try:
-        record = json.loads(record_path(root).read_bytes())
-    except (OSError, ValueError):  # a record only grants, so going without is safe
+        record = json.loads(path.read_bytes())
+        if not isinstance(record, dict):
+            raise ConfigError("it must hold one JSON object")
+        check_version(record.get("version", 1), FORMAT_VERSION)
+        rules = record.get("allow", [])
+        if not (isinstance(rules, list) and all(isinstance(rule, str) for rule in rules)):
+            raise ConfigError("allow must be a list of rules")
+    except (FileNotFoundError, NotADirectoryError):
         return {}
-    return record if isinstance(record, dict) else {}
+    except (OSError, ValueError, RecursionError) as error:
+        raise ConfigError(f"Cannot use {path}: {error}.") from None
+    return record
 
 
-def _update(root: PathLike, change: Callable[[Json], None]) -> None:
+@contextmanager
+def _editing(root: PathLike) -> Iterator[Json]:
+    """People edit these files, so one that cannot be read is never written over."""
     from filelock import FileLock
 
     path = record_path(root)
     try:
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         with FileLock(path.with_name("lock"), timeout=10):
-            record = {"root": project_name(root)} | _read(root)
-            change(record)
+            record = {"version": FORMAT_VERSION, "root": project_name(root)} | _read(root)
+            yield record
             draft = path.with_suffix(".new")
             draft.write_text(json.dumps(record, indent=2) + "\n")
             draft.replace(path)

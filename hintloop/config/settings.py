@@ -2,17 +2,18 @@
 
 import json
 from dataclasses import dataclass, field
-from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
 from hintloop.config.paths import home
-from hintloop.config.projects import PathLike, is_trusted, trust
+from hintloop.config.projects import PathLike, check_version, is_trusted, trust
 from hintloop.errors import ConfigError
 from hintloop.messages import Json
+from hintloop.text import well_formed
 
 __all__ = ["Settings", "is_trusted", "load_settings", "needs_trust", "trust"]
 
+FORMAT_VERSION = 1  # of a file that names none, too
 MAX_BYTES = 1024 * 1024
 _LISTS = ("allow", "deny", "extra_directories", "sandbox.writable")
 _CHOICES: dict[str, tuple[Any, ...]] = {
@@ -35,13 +36,10 @@ class Settings:
 
     def add(self, layer: Json) -> None:
         for key, value in layer.items():
-            self.values[key] = _merged(self.values.get(key), value, add_lists=key in _LISTS)
-
-
-def _merged(old: Any, new: Any, *, add_lists: bool) -> Any:
-    if isinstance(old, dict) and isinstance(new, dict):
-        return old | new
-    return old + new if add_lists and old else new
+            old = self.values.get(key)
+            if isinstance(old, dict) and isinstance(value, dict):
+                value = old | value
+            self.values[key] = old + value if old and key in _LISTS else value
 
 
 def user_settings() -> Settings:
@@ -80,7 +78,7 @@ def needs_trust(root: PathLike) -> list[str]:
     except ConfigError:
         keys = []
     files = [p.name for p in (folder / "tools.json", Path(root, ".mcp.json")) if p.exists()]
-    return [key for key in keys if key not in ("deny", "$schema")] + files
+    return [key for key in keys if key != "deny"] + files
 
 
 def _read(path: Path, notices: list[str]) -> Json:
@@ -100,6 +98,8 @@ def parse(data: bytes, path: str, notices: list[str]) -> Json:
         layer = json.loads(data, object_pairs_hook=_without_repeats) if data.strip() else {}
         if not isinstance(layer, dict):
             raise ConfigError("it must hold one JSON object")
+        check_version(layer.pop("version", 1), FORMAT_VERSION)
+        layer.pop("$schema", None)
         return _checked(_flat(layer), path, notices)
     except json.JSONDecodeError as error:
         fault = f"it is not valid JSON at line {error.lineno}, column {error.colno} ({error.msg})"
@@ -135,11 +135,17 @@ def _as_list(value: Any) -> list[Any]:
     return value if isinstance(value, list) else [] if value is None else [value]
 
 
+def _is_text(item: Any) -> bool:
+    return isinstance(item, str) and "\0" not in item and well_formed(item) == item
+
+
 def _checked(layer: Json, path: str, notices: list[str]) -> Json:
+    from difflib import get_close_matches
+
     for key, value in layer.items():
         if key in _LISTS:
-            layer[key] = [item for item in _as_list(value) if isinstance(item, str)]
-            faulty = [item for item in _as_list(value) if not isinstance(item, str)]
+            layer[key] = [item for item in _as_list(value) if _is_text(item)]
+            faulty = [item for item in _as_list(value) if not _is_text(item)]
             notices += [f"Skipped {item!r} under {key} in {path}: not text." for item in faulty]
         elif key in _CHOICES:
             if value not in _CHOICES[key]:

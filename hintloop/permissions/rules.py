@@ -1,5 +1,6 @@
 """Rules such as `Bash(git status:*)`: how they are read, and what each one matches."""
 
+import glob
 import os
 import re
 import shlex
@@ -12,6 +13,7 @@ from unicodedata import normalize
 from urllib.parse import urlsplit
 
 from hintloop.errors import ConfigError
+from hintloop.text import well_formed
 from hintloop.workspace.machine import Machine
 from hintloop.workspace.patterns import PathPatterns, escape, fixed_part
 
@@ -40,8 +42,8 @@ class CommandRule:
             return True
         if "*" not in " ".join(self.words) or not self.prefix:
             return False
-        wildcard = ".*".join(map(re.escape, " ".join(self.words).split("*")))
-        return bool(re.fullmatch(f"{wildcard}( .*)?", " ".join(argv), re.DOTALL))
+        wildcard = "*".join(map(glob.escape, " ".join(self.words).split("*")))
+        return fnmatchcase(" ".join(argv) + " ", wildcard + " *")
 
 
 class Rules:
@@ -70,6 +72,8 @@ class Rules:
     def _add(self, text: str) -> None:
         if not isinstance(text, str) or not (form := _FORM.fullmatch(text := text.strip())):
             raise ConfigError("write Tool or Tool(pattern), such as Bash(git status:*)")
+        if "\0" in text or well_formed(text) != text:
+            raise ConfigError("it holds a character that no path or command can")
         tool, kind = form[1], _KINDS.get(form[1])
         if not kind and (meant := [name for name in _KINDS if name.lower() == tool.lower()]):
             raise ConfigError(f"the tool's name is {meant[0]}")

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, TypeVar, cast
 
 from hintloop.config import projects
 from hintloop.config import settings as files
+from hintloop.config.projects import PathLike
 from hintloop.errors import ConfigError
 from hintloop.permissions.actions import as_mode
 from hintloop.permissions.policy import Policy
@@ -22,7 +23,6 @@ from hintloop.workspace.sandbox.layout import Wishes
 if TYPE_CHECKING:
     from hintloop.workspace.remote.workspace import RemoteWorkspace
 
-PathLike = str | os.PathLike[str]
 Item = TypeVar("Item", bound=PathLike)
 
 
@@ -59,7 +59,7 @@ def configure(
     writable = [] if state.address else _listed_folders(settings, "sandbox.writable", state)
     save = partial(projects.remember_rules, state.project) if load_settings else None
     policy = state.policy = Policy(list(dict.fromkeys([root, *extra])), save, machine)
-    kept = projects.remembered_rules(state.project) if load_settings else []
+    kept = _remembered_rules(state.project, settings.notices) if load_settings else []
     network = [NETWORK] if settings.get("sandbox.network") else []
     policy.notices += [
         *settings.notices,
@@ -92,6 +92,14 @@ def _settings(state: SystemState, trusted: bool) -> files.Settings:
     settings, remote = files.user_settings(), cast("RemoteWorkspace", state.workspace)
     settings.add(project_settings(remote, trusted, settings.notices))
     return settings
+
+
+def _remembered_rules(project: str, notices: list[str]) -> list[str]:
+    try:
+        return projects.remembered_rules(project)
+    except ConfigError as error:
+        notices.append(f"Ignored this project's stored trust and rules. {error}")
+        return []
 
 
 def _workspace(

@@ -1,10 +1,14 @@
 import json
+import shutil
+from pathlib import Path
 
 import pytest
 
 from hintloop import ConfigError
-from hintloop.config.projects import record_path
+from hintloop.config.projects import record_path, remember_rules
 from hintloop.config.settings import is_trusted, load_settings, needs_trust, trust
+
+SAMPLES = Path(__file__).with_name("samples")
 
 
 @pytest.fixture
@@ -68,6 +72,8 @@ def test_a_file_as_windows_saves_it(home, project, encoding):
     ("content", "cause"),
     [
         (b'{\n"deny": [],\n// note\n}', "line 3"),
+        (b'{"version": 2}', "format version 2"),
+        (b'{"version": "1"}', "whole number"),
         (b"[]", "one JSON object"),
         (b'{"deny": ["\xe9"]}', "UTF-8"),
         (b'{"deny": ["A"], "deny": []}', "twice"),
@@ -104,3 +110,46 @@ def test_slips_are_reported(judge, home):
 def test_bad_arguments_are_refused(judge, options):
     with pytest.raises(ConfigError):
         judge(**options)
+
+
+def test_the_files_of_format_1_are_read(judge, home, project):
+    record_path(project).parent.mkdir()
+    shutil.copy(SAMPLES / "project-1.json", record_path(project))
+    shutil.copy(SAMPLES / "settings-1.json", home / "settings.json")
+    j = judge(None)
+    assert (j.setup.trusted, j.setup.notices, j.state.permission_mode) == (True, [], "ask")
+    assert (j.setup.folders[1], j.state.policy.network) == (str(project.parent), True)
+    verdicts = j.command("npm test"), j.command("git commit"), j.read(".env"), j.command("make")
+    assert [verdict.decision for verdict in verdicts] == ["allow", "allow", "deny", "ask"]
+
+
+def test_a_projects_record_is_written_in_format_1(project):
+    trust(project)
+    remember_rules(project, ["Bash(git commit:*)"])
+    sample = json.loads((SAMPLES / "project-1.json").read_text())
+    assert json.loads(record_path(project).read_text()) == sample | {"root": str(project)}
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ('{"version": 2, "trusted": true}', "Upgrade hintloop"),
+        ('{"trusted": true, "allow": ["Bash(make)",]}', "line 1"),
+        ('{"trusted": true, "allow": "Bash"}', "list of rules"),
+        ("[]", "one JSON object"),
+    ],
+)
+def test_a_record_that_cannot_be_used_grants_nothing_and_is_kept(judge, project, content, cause):
+    trust(project)
+    record_path(project).write_text(content)
+    j = judge("ask")
+    j.state.policy.remember(["Bash(make)"])
+    assert not j.setup.trusted and j.command("make").decision == "allow"
+    assert [cause in notice for notice in j.setup.notices] == [True, True]
+    assert record_path(project).read_text() == content
+
+
+def test_a_clones_bad_deny_rule_does_not_stop_the_agent(judge, theirs):
+    theirs.write_text(json.dumps({"version": 1, "deny": ["Read(a\0)", "Read(\ud800)", "Read(b)"]}))
+    j = judge()
+    assert (len(j.setup.notices), j.read("b").decision) == (2, "deny")

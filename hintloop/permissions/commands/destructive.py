@@ -63,7 +63,7 @@ def _loss_of_files(
     path = state.workspace.request(
         "irreplaceable.find",
         removed=removed,
-        overwritten=[path for path in written if path and "\0" not in path],
+        overwritten=[path for path in written if path],
         roots=folders,
         since=state.policy.started,
         largest=Limits.file_bytes,
@@ -78,7 +78,7 @@ def _commands(parts: Sequence[Part]) -> Iterator[tuple[Part, list[str]]]:
 def _removed(commands: Iterable[tuple[Part, list[str]]], state: "SystemState") -> list[str]:
     """Real paths, but for the last name, since removing a link leaves its target."""
     found = (path for p, argv in commands for path in p.locate(removed_paths(argv)))
-    places = [os.path.split(path) for path in found if path and "\0" not in path]
+    places = [os.path.split(path) for path in found if path]
     folders = state.workspace.real_paths(*(folder for folder, _ in places)) if places else []
     pairs = zip(folders, places, strict=True)
     return [os.path.normpath(os.path.join(folder, name)) for folder, (_, name) in pairs]

@@ -1,14 +1,18 @@
 """Judges a command line, part by part."""
 
 import os
-import re
-import shlex
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from hintloop.permissions.actions import Verdict, forbidden, plan_refusal
-from hintloop.permissions.commands import destructive, read_only, shell_state, wrappers
-from hintloop.permissions.commands.parts import Part, parts_of, rough_parts
+from hintloop.permissions.commands import (
+    destructive,
+    read_only,
+    shell_state,
+    suggested_rules,
+    wrappers,
+)
+from hintloop.permissions.commands.parts import Part, guessed_parts, parts_of
 from hintloop.permissions.commands.sandbox_limits import beyond_sandbox
 from hintloop.permissions.places import Places
 from hintloop.permissions.rules import Rules
@@ -18,16 +22,6 @@ if TYPE_CHECKING:
 
 _UNPARSED = "The command could not be parsed, so it cannot be checked."
 _OUTSIDE = "It may read outside the project."
-# A prefix rule for one of these would allow anything at all.
-_RUN_ANYTHING = re.compile(
-    r"(ba|z|da|k)?sh|python[\d.]*|node|deno|ruby|perl|php|pwsh|eval|exec|source|\.|env|sudo|doas"
-    r"|xargs|find|awk|sed|ssh|rm|mv|cp|dd|tee|chmod|curl|wget|export|command|nohup|timeout|nice"
-)
-_HAVE_SUBCOMMANDS = re.compile(
-    r"git|gh|p?npm|npx|yarn|bun|pip3?|uvx?|poetry|pdm|conda|cargo|go|docker|podman|kubectl|make"
-    r"|apt(-get)?|brew|gradle|mvn|dotnet|bundle|terraform|aws|gcloud|systemctl|just"
-)
-_GROUPS = ("run", "exec", "pip", "tool", "compose", "pr", "issue", "dlx", "stash", "remote")
 
 
 class CommandJudge:
@@ -48,18 +42,17 @@ class CommandJudge:
         posix = "PowerShell" not in state.workspace.shell_name
         parts = parts_of(command, directory, state.workspace) if posix else None
         self._parsed = parts is not None
-        self._parts = rough_parts(command, directory, state.workspace) if parts is None else parts
+        if parts is None:
+            parts = guessed_parts(command, frozenset([directory]), state.workspace.machine)
+        self._parts = parts
         self._direct = [part for part in self._parts if not part.indirect]
 
     def need_to_leave(self) -> str | None:
         """Why the sandbox would leave this half done, if it would."""
         if not (self._confined and self._parsed):
             return None
-        # The sandbox holds parts of .git in place.
-        if (
-            destructive.loss_by_removal(self._parts, self._state, self._places.folders)
-            == destructive.REPOSITORY
-        ):
+        loss = destructive.loss_by_removal(self._parts, self._state, self._places.folders)
+        if loss == destructive.REPOSITORY:  # the sandbox holds parts of .git in place
             return "The sandbox cannot remove a repository."
         return beyond_sandbox(self._parts, self._places.folders)
 
@@ -101,43 +94,46 @@ class CommandJudge:
         reason = _OUTSIDE if strays or any(map(self._is_reader, waiting)) else ""
         if writes:
             reason = f"It writes to {self._state.display(writes[0]) if writes[0] else 'a file'}."
-        rules = [None if self._is_reader(part) else _reusable_rule(part) for part in waiting]
+        rules = [
+            None if self._is_reader(part) else suggested_rules.for_part(part) for part in waiting
+        ]
         if writes or strays or None in rules:
             return Verdict("ask", reason, self._exact_rule(), read_only=reads)
         return Verdict("ask", reason, tuple(dict.fromkeys(filter(None, rules))))
 
     def _exact_rule(self) -> tuple[str, ...]:
-        usable = len(self._command) <= 120 and not re.search(r"[*\n]", self._command)
-        return (f"Bash({self._command})",) if usable and self._parsed else ()
+        return suggested_rules.exact(self._command) if self._parsed else ()
 
     def _real(self, part: Part, names: Iterable[str | None]) -> list[str | None]:
         paths = part.locate(names)
-        known = [path for path in paths if path and "\0" not in path]
+        known = [path for path in paths if path]
         real: list[str | None] = [*self._state.workspace.real_paths(*known)] if known else []
         return real if len(known) == len(paths) else [*real, None]
 
     def _denying_rule(self) -> str | None:
-        if not (self._deny.commands or any(self._deny.paths.values())):
-            return None
-        found = [self._deny.for_whole_command(self._command)]
-        for part in self._parts:
-            if part.argv:
-                forms = (part.written, part.argv, wrappers.plain_form(part.argv))
-                found += map(self._deny.for_command, forms)
-            if any(self._deny.paths.values()):
-                named = read_only.paths_named(part.argv) if part.argv else []
-                removed = destructive.removed_paths(part.argv) if part.argv else []
-                removed += destructive.overwritten_paths(part.argv) if part.argv else []
-                # The sandbox hides these itself, and knows a path from a word that looks like one.
-                opened = [*part.inputs, *(named if self._opens_arguments(part) else [])]
-                for kind, names in (("read", opened), ("edit", [*part.outputs, *removed])):
-                    spelled = [os.path.normpath(path) for path in part.locate(names) if path]
-                    real = filter(None, self._real(part, names))
-                    found.append(self._deny.for_path(kind, *spelled, *real))
-        return next(filter(None, found), None)
+        return next(filter(None, self._deny_matches()), None)
 
-    def _opens_arguments(self, part: Part) -> bool:
-        return not self._confined and part.argv[:1] != ["find"]
+    def _deny_matches(self) -> Iterator[str | None]:
+        deny = self._deny
+        yield deny.for_whole_command(self._command)
+        for part in self._parts:
+            if part.argv and deny.commands:
+                forms = (part.written, part.argv, wrappers.plain_form(part.argv))
+                yield from map(deny.for_command, forms)
+            if any(deny.paths.values()):
+                for kind, names in self._paths_used(part).items():
+                    spelled = [os.path.normpath(path) for path in part.locate(names) if path]
+                    yield deny.for_path(kind, *spelled, *filter(None, self._real(part, names)))
+
+    def _paths_used(self, part: Part) -> dict[str, list[str | None]]:
+        read, edited = [*part.inputs], [*part.outputs]
+        if part.argv:
+            edited += destructive.removed_paths(part.argv)
+            edited += destructive.overwritten_paths(part.argv)
+            # The sandbox hides these itself, and knows a path from a word that looks like one.
+            if not self._confined and part.argv[0] != "find":
+                read += read_only.paths_named(part.argv)
+        return {"read": read, "edit": edited}
 
     def _is_reader(self, part: Part) -> bool:
         if part.opaque or not all(map(shell_state.is_harmless, part.assigned)):
@@ -186,23 +182,3 @@ class CommandJudge:
         if self._allow.for_tool("Edit", "edit") or self._allow.for_path("edit", path):
             return True
         return self._state.permission_mode == "auto" and self._places.is_editable(path)
-
-
-def _reusable_rule(part: Part) -> str | None:
-    """A short prefix that covers this command and its like, or None if none would be safe."""
-    if part.opaque or not part.argv or not all(map(shell_state.is_harmless, part.assigned)):
-        return None
-    words = wrappers.without_timing(part.written[len(part.assigned) :])
-    program, length = os.path.basename(words[0]), 1
-    if _HAVE_SUBCOMMANDS.fullmatch(program):
-        length = 3 if "".join(words[1:2]) in _GROUPS else 2
-    elif re.fullmatch(r"python[\d.]*", program) and words[1:2] == ["-m"]:
-        length = 4 if words[2:3] == ["pip"] else 3
-    stem = list(words[:length])
-    vague = len(stem) < length or stem[-1].startswith("-")
-    vague |= bool(_RUN_ANYTHING.fullmatch(os.path.basename(stem[-1])))
-    vague |= bool(wrappers.inner_commands(part.argv)) and length == 1
-    text = shlex.join(words if vague else stem)
-    if len(text) > 120 or re.search(r"[*\n]", text) or (vague and not part.known):
-        return None
-    return f"Bash({text})" if vague else f"Bash({text}:*)"

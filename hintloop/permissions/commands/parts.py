@@ -11,8 +11,13 @@ from hintloop.workspace import Workspace
 from hintloop.workspace.machine import Machine
 
 MAX_MATCHES = 2000
-_MAX_DIRECTORIES, _MAX_DEPTH = 16, 8
+_MAX_DIRECTORIES = 16
+_MAX_DEPTH = 8  # of commands that run commands
+_MAX_GUESSED_STARTS = 32
 _DEVICES = re.compile(r"/dev/(null|stdin|stdout|stderr|zero|urandom|fd/[012])")
+# Python's wildcards are the shell's only where nothing is quoted and no class is named.
+_UNLIKE_PYTHON = re.compile(r"""\[:|\\|\A[^'"]*+['"][^*?\[]*+[*?\[].*['"]""", re.DOTALL)
+_BEFORE_A_PROGRAM = re.compile(r"!|if|then|elif|else|while|until|do|.*[=<>].*")
 
 Directories = frozenset[str | None]  # where the shell may be; None is a place that is not known
 
@@ -53,14 +58,15 @@ def parts_of(command: str, directory: str, workspace: Workspace) -> list[Part] |
     """None if the text cannot be parsed."""
     if (script := parse(command)) is None:
         return None
-    reader = _Reader(workspace)
+    reader = _Reader(workspace, budget=_MAX_DEPTH * len(command))
     reader.script(script, frozenset([directory]), 0)
     return reader.parts
 
 
 class _Reader:
-    def __init__(self, workspace: Workspace) -> None:
+    def __init__(self, workspace: Workspace, budget: int) -> None:
         self._workspace = workspace
+        self._budget = budget  # characters of inner commands; nested `eval`s multiply them
         self.parts: list[Part] = []
 
     def script(self, script: Script, here: Directories, depth: int) -> Directories:
@@ -117,21 +123,29 @@ class _Reader:
         if not part.argv:
             return here
         part.nameless = command.words[0].value is None or command.words[0].pattern
+        part.nameless |= depth > 0 and bool(re.search(r"[$`*?]", argv[0]))  # as in `env $program`
         fed = [r.target for r in command.redirects if r.operator.startswith("<<")]
         texts = wrappers.inner_commands(argv)
         if wrappers.is_shell(part.argv[0]):
             texts += [word.value or word.text for word in fed]
         for text in texts:
-            if depth < _MAX_DEPTH and (inner := parse(text)) is not None:
-                here |= self.script(inner, part.directories, depth + 1)
-            else:
-                part.nameless = True
+            here |= self._inner(text, part, depth + 1)
         part.opaque |= part.nameless
         if part.argv[0] in ("cd", "pushd", "popd"):
             plain = part.known and len(part.argv) == 2 and not part.argv[1].startswith("-")
             places = part.locate([part.argv[1] if plain else None])
             return frozenset(place and os.path.normpath(place) for place in places)
         return here
+
+    def _inner(self, text: str, outer: Part, depth: int) -> Directories:
+        """Reads the text that `outer` runs in turn."""
+        self._budget -= len(text)
+        if self._budget >= 0:
+            if depth <= _MAX_DEPTH and (script := parse(text)) is not None:
+                return self.script(script, outer.directories, depth)
+            self.parts += guessed_parts(text, outer.directories, outer.machine)
+        outer.nameless = True
+        return outer.directories
 
     def _expand(self, word: Word, here: Directories) -> list[str] | None:
         if word.value is None:
@@ -140,8 +154,7 @@ class _Reader:
             return None
         if not word.pattern:
             return [word.value]
-        # Python's wildcards are the shell's only where nothing is quoted and no class is named.
-        if None in here or re.search(r"\[:|\\|['\"].*[*?\[].*['\"]", word.text):
+        if None in here or _UNLIKE_PYTHON.search(word.text):
             return None
         pattern, found = self._workspace.machine.expand_user(word.value), []
         for folder in filter(None, here):
@@ -149,12 +162,15 @@ class _Reader:
         return None if len(found) >= MAX_MATCHES else found or [word.value]
 
 
-def rough_parts(command: str, directory: str, workspace: Workspace) -> list[Part]:
+def guessed_parts(command: str, here: Directories, machine: Machine) -> list[Part]:
     """A guess at the parts of what cannot be parsed, good only for finding what to refuse."""
-    pieces = re.split(r"[;&|\n\r(){}`]", command)
-    split = (re.sub(r"['\"\\]", "", piece).split() for piece in pieces)
-    return [
-        Part(words, words, frozenset([directory]), workspace.machine, opaque=True, nameless=True)
-        for words in split
-        if words
-    ]
+    parts = []
+    for piece in re.split(r"[;&|\n\r(){}`]", re.sub(r"['\"\\\0]", "", command)):
+        if not (words := piece.split()):
+            continue
+        # After a keyword or a wrapper, any word may be the program.
+        wrapped = _BEFORE_A_PROGRAM.fullmatch(words[0]) or wrappers.inner_commands(words)
+        for start in range(min(len(words), _MAX_GUESSED_STARTS) if wrapped else 1):
+            argv = words[start:]
+            parts.append(Part(argv, argv, here, machine, opaque=True, nameless=True, indirect=True))
+    return parts

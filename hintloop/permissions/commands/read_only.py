@@ -29,9 +29,9 @@ _FIND_ACTIONS = re.compile(r"-(exec|ok|delete|fprint|fls)")
 _VERSIONED = {"python", "python3", "node", "npm", "pip", "pip3", "uv", "git", "make", "gcc"}
 
 _ADDRESS = r"(\d+|\$|/[^/\\\[\n]*/)"
-_SED_PRINT = rf"({_ADDRESS}(,({_ADDRESS}|\+\d+))?)?\s*!?[pdq=]"
+_SED_PRINT = rf"({_ADDRESS}(,({_ADDRESS}|\+\d+))?)?\s*+!?[pdq=]"
 _SED_REPLACE = r"s/([^/\\\[\n]|\\.|\[[^]/\\\[\n]+\])*/([^/\\\n]|\\.)*/[gipI\d]*"
-_SED_STEP = rf"\s*({_SED_PRINT}|{_SED_REPLACE})"
+_SED_STEP = rf"\s*+({_SED_PRINT}|{_SED_REPLACE})"
 _SED_SCRIPT = re.compile(rf"{_SED_STEP}(;{_SED_STEP})*;?")
 
 _GIT_READERS = {
@@ -92,7 +92,7 @@ def _sed(args: list[str]) -> bool:
 
 def _awk(args: list[str]) -> bool:
     given = split(args, "-F -v", stop=True)
-    effects = re.compile(r"system|getline|ARGV|[|@\\]|print.*>", re.DOTALL)
+    effects = re.compile(r"system|getline|ARGV|[|@\\]|\A(?>.*?print).*>", re.DOTALL)
     program = "".join(given.operands[:1]).replace("\\t", "").replace("\\n", "")
     return given.only("-F -v") and not effects.search(program)
 

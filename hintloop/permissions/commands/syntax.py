@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
@@ -38,13 +38,13 @@ class Redirect:
         return self.opens_file and ">" in self.operator
 
 
-@dataclass(frozen=True)
+@dataclass
 class Command:
     """A program and its arguments. `words` is empty for a bare assignment or redirection."""
 
-    words: tuple[Word, ...] = ()
-    assignments: tuple[tuple[str, Word], ...] = ()
-    redirects: tuple[Redirect, ...] = ()
+    words: list[Word] = field(default_factory=list)
+    assignments: list[tuple[str, Word]] = field(default_factory=list)
+    redirects: list[Redirect] = field(default_factory=list)
 
     @property
     def argv(self) -> list[str]:
@@ -52,19 +52,19 @@ class Command:
         return [word.text if word.value is None else word.value for word in self.words]
 
 
-@dataclass(frozen=True)
+@dataclass
 class Compound:
     """`body` holds every command inside it, conditions included, in written order."""
 
     kind: str  # subshell, group, if, for, while, case, function or arithmetic
     body: "Script"
-    words: tuple[Word, ...] = ()  # such as a loop's variable and values
-    redirects: tuple[Redirect, ...] = ()
+    words: list[Word]  # such as a loop's variable and values
+    redirects: list[Redirect] = field(default_factory=list)
 
 
-@dataclass(frozen=True)
+@dataclass
 class Pipeline:
-    stages: tuple[Command | Compound, ...]
+    stages: list[Command | Compound]
     then: str = ";"  # what follows it: ;, &&, || or &
     negated: bool = False
 
@@ -92,7 +92,9 @@ _COMPOUNDS = {
 _SIMPLE = ("command", "declaration_command", "unset_command", "test_command")
 _REDIRECTS = ("file_redirect", "heredoc_redirect", "herestring_redirect")
 _OPERATORS = {"&&": "&&", "||": "||", "&": "&", ";": ";", "|": "|", "|&": "|", "!": "!"}
-_BRACES = re.compile(r"\{.*(,|\.\.).*\}", re.DOTALL)
+# Possessive and atomic, here and elsewhere, so that no text makes a pattern backtrack for long.
+_BRACES = re.compile(r"[^{]*+\{(?>.*?(,|\.\.)).*\}", re.DOTALL)
+_WILDCARD = re.compile(r".*[*?]|[^\[]*+\[.*\]", re.DOTALL)
 # A program and arguments in which no character means anything to the shell.
 _PLAIN = re.compile(r"[A-Za-z_./][\w./-]*+(?: ++[\w./%:,@+=-]++)*+", re.ASCII)
 _KEYWORDS = {
@@ -104,12 +106,12 @@ _KEYWORDS = {
 
 @lru_cache(maxsize=32)
 def parse(text: str) -> Script | None:
-    """None unless the text is certainly understood as bash would understand it."""
+    """None unless the text is certainly understood as bash would. Callers share the result."""
     if len(text) > MAX_CHARACTERS:
         return None
     # Many commands are only words, and the grammar takes ten times as long to say so.
     if _PLAIN.fullmatch(text) and (words := text.split())[0] not in _KEYWORDS:
-        return (Pipeline((Command(tuple(Word(word, word) for word in words)),)),)
+        return (Pipeline([Command([Word(word, word) for word in words])]),)
     return parse_with_grammar(text)
 
 
@@ -147,11 +149,11 @@ def _script(nodes: list["Node"], words: list[Word] | None = None) -> Script:
     for token in tokens:
         if isinstance(token, str):
             if pipelines and token in ("&&", "||", "&"):
-                pipelines[-1] = replace(pipelines[-1], then=token)
+                pipelines[-1].then = token
         elif before == "|" and pipelines:
-            pipelines[-1] = replace(pipelines[-1], stages=(*pipelines[-1].stages, token))
+            pipelines[-1].stages.append(token)
         else:
-            pipelines.append(Pipeline((token,), negated=before == "!"))
+            pipelines.append(Pipeline([token], negated=before == "!"))
         before = token if isinstance(token, str) else ""
     return tuple(pipelines)
 
@@ -168,7 +170,7 @@ def _flatten(node: "Node", tokens: list[_Token], words: list[Word]) -> None:
         own: list[Word] = []
         body = _script(node.children, own)
         name = "arithmetic" if node.children[0].type == "((" else _COMPOUNDS[kind]
-        tokens.append(Compound(name, body, tuple(own)))
+        tokens.append(Compound(name, body, own))
     elif kind in _REDIRECTS:
         _redirect(node, tokens)
     elif kind in _WORDS and node.is_named:
@@ -194,11 +196,11 @@ def _extend(nodes: list["Node"], tokens: list[_Token]) -> None:
             pair = (text_of(name), _word(value[0]) if value else Word("", ""))
             if name.type != "variable_name":  # an array's index is arithmetic
                 pair = (text_of(name), _word(node))
-            tokens[-1] = replace(command, assignments=(*command.assignments, pair))
+            command.assignments.append(pair)
         elif node.type.endswith("_expression") and node.type not in _WORDS:
             _extend(node.children, tokens)
         elif node.type in _WORDS or not node.is_named:
-            tokens[-1] = replace(command, words=(*command.words, _word(node)))
+            command.words.append(_word(node))
         elif node.type != "comment":
             raise Unparsable
 
@@ -217,8 +219,7 @@ def _redirect(node: "Node", tokens: list[_Token]) -> None:
         target = _word(parts.pop(0))
     stage = tokens[-1]
     assert not isinstance(stage, str)
-    redirects = (*stage.redirects, Redirect(operator, target, descriptor))
-    tokens[-1] = replace(stage, redirects=redirects)
+    stage.redirects.append(Redirect(operator, target, descriptor))
     for part in parts:  # the grammar also puts the rest of the line here
         if part.type in _WORDS:
             _extend([part], tokens)
@@ -236,11 +237,11 @@ def _word(node: "Node") -> Word:
         or (n.type == "expansion" and n.child_count != 3)
         for n in inner
     )
-    if _BRACES.search(unquoted):
+    if _BRACES.match(unquoted):
         value = None
     elif value and value.startswith("~") and not unquoted.startswith("~"):
         value = f"./{value}"  # quoted, so it is not the home folder
-    pattern = bool(re.search(r"[*?]|\[.*\]", unquoted))
+    pattern = bool(_WILDCARD.match(unquoted))
     return Word(text_of(node), value, pattern, scripts, evaluates)
 
 

@@ -3,7 +3,7 @@
 import re
 import shlex
 from collections.abc import Sequence
-from itertools import dropwhile, takewhile
+from itertools import dropwhile, pairwise, takewhile
 from os.path import basename
 
 from hintloop.permissions.commands.options import split
@@ -27,14 +27,15 @@ _SHELLS = ("sh", "bash", "zsh", "dash", "ksh")
 
 def without_timing(argv: Sequence[str]) -> Sequence[str]:
     """Drops the wrappers that change only how long or how eagerly a command runs."""
-    while len(argv) > 1:
-        if argv[0] == "timeout" and len(argv) > 2 and re.fullmatch(r"[\d.]+[smh]?", argv[1]):
-            argv = argv[2:]
-        elif argv[0] in ("time", "nice") and re.fullmatch(r"\w[\w.-]*", argv[1]):
-            argv = argv[1:]
+    start = 0
+    while len(head := argv[start : start + 3]) > 1:
+        if head[0] == "timeout" and len(head) > 2 and re.fullmatch(r"[\d.]+[smh]?", head[1]):
+            start += 2
+        elif head[0] in ("time", "nice") and re.fullmatch(r"\w[\w.-]*", head[1]):
+            start += 1
         else:
             break
-    return argv
+    return argv[start:]
 
 
 def inner_commands(argv: Sequence[str]) -> list[str]:
@@ -50,8 +51,9 @@ def inner_commands(argv: Sequence[str]) -> list[str]:
         given = split(args, "-o -O", stop=True)
         return given.operands[:1] if given.has("-c") else []
     if program == "find":
-        starts = [i + 1 for i, arg in enumerate(args) if re.fullmatch("-(exec|ok)(dir)?", arg)]
-        return [shlex.join(takewhile(lambda a: a not in (";", "+"), args[i:])) for i in starts]
+        starts = [i for i, arg in enumerate(args) if re.fullmatch("-(exec|ok)(dir)?", arg)]
+        actions = (args[start + 1 : end] for start, end in pairwise([*starts, len(args)]))
+        return [shlex.join(takewhile(lambda a: a not in (";", "+"), words)) for words in actions]
     if program in ("uv", "poetry", "pipenv", "pdm") and args and args[0] == "run":
         return [shlex.join(split(args[1:], "--with -p --python", stop=True).operands)]
     if program not in _VALUED:
