@@ -205,3 +205,13 @@ def test_damaged_front_matter_gives_a_definition_or_a_cause():
                 assert re.fullmatch(r"[\w-]+", found.name) and "\n" not in found.description
                 assert all(isinstance(name, str) for name in getattr(found, "tools", None) or ())
     assert usable
+
+
+def test_files_that_are_long_or_unusable_are_named(agent, server, project):
+    put(project / "AGENTS.md", "rule " * 10_000)
+    put(project / ".agents/agents/binary.md", "\0")
+    put(project / ".agents/agents/odd.md", "---\ndescription: x\ntools: {a: b}\n---\n")
+    server.add("Ok.")
+    notices = [event.message for event in of_type(agent.run("Go"), "notice")]
+    causes = ("AGENTS.md is long", "binary.md: it is not UTF-8", "odd.md: its tools must be a list")
+    assert all(cause in notice for cause, notice in zip(causes, notices, strict=True))

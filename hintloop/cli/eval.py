@@ -10,16 +10,16 @@ from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from pathlib import Path
 
+from hintloop import ConfigError, HintloopError
 from hintloop.cli.arguments import add_agent_flags, agent_options, amount, whole_number
 from hintloop.cli.output import ExitCode, warn, write
 from hintloop.config.choice import choose
 from hintloop.config.services import split_model
 from hintloop.config.variables import Variables, load_variables
-from hintloop.errors import ConfigError, HintloopError
 from hintloop.evals import cluster, progress, report, suites, summary
 from hintloop.evals.attempt import attempt
-from hintloop.evals.folder import RunFolder, own_paths, write_whole
 from hintloop.evals.plan import Plan, Solver, confinement, with_history
+from hintloop.evals.run_folder import RunFolder, own_paths, write_whole
 from hintloop.evals.runner import Halt, Runner
 from hintloop.evals.statistics import Score
 from hintloop.evals.task import Task

@@ -12,13 +12,13 @@ from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 from hintloop import CodingAgent, Run, delete_conversation
-from hintloop.conversation.store import FileStore
+from hintloop.conversation import FileStore
 from hintloop.errors import HintloopError, WorkspaceError
-from hintloop.evals.bench import Bench, take_bench
 from hintloop.evals.plan import Plan
 from hintloop.evals.replay import Replayer
 from hintloop.evals.result import Outcome, Result
 from hintloop.evals.task import Files, SetupFailed, Task
+from hintloop.evals.task_folder import TaskFolder, task_folder
 from hintloop.events import IterationStart, Usage
 from hintloop.permissions.rules import NETWORK
 from hintloop.runtime import start_thread
@@ -37,40 +37,40 @@ class _BrokeOff(SetupFailed):
 
 
 @dataclass(frozen=True)
-class Beat:
+class Heartbeat:
     cost: float | None = 0.0  # since the last one; None if the price is unknown
     asking: bool = False  # a request goes to the model unless the attempt is closed now
 
 
 T = TypeVar("T")
-Work = Generator[Beat, None, T]
-Steps = Generator[Beat | Outcome, None, None]
+Work = Generator[Heartbeat, None, T]
+Steps = Generator[Heartbeat | Outcome, None, None]
 
 
 def attempt(task: Task, plan: Plan, earlier: Outcome | None = None) -> Steps:
     """Ends with an `Outcome`. An `earlier` answer is only judged, and not paid for again."""
     outcome = earlier or Outcome(Result(task.id, solver=plan.solver, digest=task.digest))
     try:
-        with take_bench(task) as bench:
-            yield from _Attempt(task, plan, bench, outcome).run()
+        with task_folder(task) as folder:
+            yield from _Attempt(task, plan, folder, outcome).run()
     except (HintloopError, OSError) as error:
         outcome.result.status, outcome.result.detail = "setup_error", str(error)
     yield outcome
 
 
 class _Attempt:
-    def __init__(self, task: Task, plan: Plan, bench: Bench, outcome: Outcome) -> None:
-        self._task, self._plan, self._bench = task, plan, bench
+    def __init__(self, task: Task, plan: Plan, folder: TaskFolder, outcome: Outcome) -> None:
+        self._task, self._plan, self._folder = task, plan, folder
         self._outcome, self._result = outcome, outcome.result
 
     def run(self) -> Work[None]:
-        bench, result = self._bench, self._result
+        folder, result = self._folder, self._result
         yield from self._set_up()
-        hidden = bench.as_files(self._task.hidden)
+        hidden = folder.as_files(self._task.hidden)
         if self._outcome.patch is None:
             yield from self._solve()
-            self._outcome.patch = bench.answer()
-        bench.reset(self._outcome.patch)
+            self._outcome.patch = folder.answer()
+        folder.reset(self._outcome.patch)
         fault, self._outcome.test_log = yield from self._test(hidden)
         if fault is None:
             result.status, result.detail = "resolved", ""
@@ -81,17 +81,17 @@ class _Attempt:
             result.status, result.detail = "failed", fault
 
     def _set_up(self) -> Work[None]:
-        self._bench.lay_out()
+        self._folder.lay_out()
         if command := self._task.setup:
             ran = yield from self._command(command, _SETUP_SECONDS, allow=[NETWORK])
             if ran.exit_code != 0:
                 self._outcome.test_log = ran.output
                 raise SetupFailed(f"The set-up command failed: {_last_line(ran.output) or command}")
-        self._bench.keep_pristine()
+        self._folder.keep_pristine()
 
     def _solve(self) -> Work[None]:
-        store, started = FileStore(self._bench.folder / "log"), time.monotonic()
-        project, result = self._bench.project, self._result
+        store, started = FileStore(self._folder.path / "log"), time.monotonic()
+        project, result = self._folder.project, self._result
         with self._plan.agent(self._task, project, store=store, **self._stand_in()) as agent:
             with agent.run(self._task.prompt, self._plan.max_iterations) as run:
                 yield from self._follow(run, agent, started + self._plan.seconds)
@@ -110,7 +110,7 @@ class _Attempt:
             return {}
         if (change := self._task.reference if self._plan.solver == "reference" else {}) is None:
             raise SetupFailed("The task has no reference solution.")
-        return {"provider": Replayer(self._bench.as_files(change), self._bench.project)}
+        return {"provider": Replayer(self._folder.as_files(change), self._folder.project)}
 
     def _follow(self, run: Run, agent: CodingAgent, deadline: float) -> Work[None]:
         last_beat = time.monotonic()
@@ -119,15 +119,15 @@ class _Attempt:
             if now > deadline:
                 agent.cancel()
             if isinstance(event, Usage):
-                yield Beat(event.cost)
+                yield Heartbeat(event.cost)
             elif isinstance(event, IterationStart) or now - last_beat >= _BEAT_SECONDS:
                 last_beat = now
-                yield Beat(asking=isinstance(event, IterationStart))
+                yield Heartbeat(asking=isinstance(event, IterationStart))
 
     def _test(self, hidden: Files) -> Work[tuple[str | None, str]]:
         """What is wrong, if anything, and the output."""
         task = self._task
-        self._bench.write(hidden)
+        self._folder.write(hidden)
         try:
             ran = yield from self._command(task.test, task.test_seconds)
         except _BrokeOff as error:
@@ -143,8 +143,8 @@ class _Attempt:
         """A failure counts against the answer only if the reference passes on this machine."""
         if self._task.reference is None:
             return
-        self._bench.reset()
-        self._bench.write(self._bench.as_files(self._task.reference))
+        self._folder.reset()
+        self._folder.write(self._folder.as_files(self._task.reference))
         fault, log = yield from self._test(hidden)
         if fault:
             self._outcome.test_log = log
@@ -152,13 +152,13 @@ class _Attempt:
 
     def _command(self, command: str, seconds: float, **options: Any) -> Work[Ran]:
         """Runs as confined as the agent was, in a sandbox or container of its own."""
-        project = self._bench.project
+        project = self._folder.project
         rules = {"allow": self._plan.options.get("allow", ())}
         plan = replace(self._plan, options=rules | options)
         with plan.agent(self._task, project, provider=Replayer({}, project), save=False) as agent:
             running = start_thread(_run_whole, agent, command, seconds)
             while wait([running], _BEAT_SECONDS).not_done:
-                yield Beat()
+                yield Heartbeat()
             return running.result()
 
 

@@ -6,8 +6,8 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
-from hintloop.errors import ConfigError
-from hintloop.evals.attempt import Beat, Steps, attempt
+from hintloop import ConfigError
+from hintloop.evals.attempt import Heartbeat, Steps, attempt
 from hintloop.evals.plan import Plan
 from hintloop.evals.result import Outcome, Result
 from hintloop.evals.runner import Attempter
@@ -44,8 +44,8 @@ def _on_worker(task: Task, plan: Plan, earlier: Outcome | None) -> Steps:
     try:
         for step in steps:
             yield step
-            if isinstance(step, Beat) and step.asking:
-                yield Beat()  # the worker is one step ahead, so this is where it waits
+            if isinstance(step, Heartbeat) and step.asking:
+                yield Heartbeat()  # the worker is one step ahead, so this is where it waits
     finally:
         steps.close()
 
@@ -69,7 +69,7 @@ def _attempt(ray: Any, remote: Any, task: Task, plan: Plan, earlier: Outcome | N
 def _read(ray: Any, stream: Any) -> Steps:
     while True:
         if not ray.wait([stream], timeout=_WAIT_SECONDS)[0]:
-            yield Beat()  # it may wait long for a processor, and must be able to stop meanwhile
+            yield Heartbeat()  # so that it can be stopped while it waits for a processor
             continue
         yield (step := ray.get(next(stream)))
         if isinstance(step, Outcome):

@@ -8,10 +8,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
-from hintloop import CodingAgent, HookCall, HookResult, ToolRegistry
+from hintloop import CodingAgent, ConfigError, HookCall, HookResult, ToolRegistry
 from hintloop.config.paths import home
-from hintloop.errors import ConfigError
-from hintloop.evals.folder import answers_on_record
+from hintloop.evals.run_folder import answers_on_record
 from hintloop.evals.task import Task
 from hintloop.permissions.rules import NETWORK
 from hintloop.workspace.patterns import escape, within

@@ -8,8 +8,8 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 from rich.text import Text
 
-from hintloop.evals.folder import RunFolder
 from hintloop.evals.result import Result
+from hintloop.evals.run_folder import RunFolder
 from hintloop.evals.summary import LABELS, dollars
 from hintloop.text import one_line, printable
 

@@ -7,8 +7,8 @@ from statistics import median
 from urllib.parse import quote
 
 from hintloop.evals import summary
-from hintloop.evals.folder import RunFolder
 from hintloop.evals.result import Result
+from hintloop.evals.run_folder import RunFolder
 from hintloop.evals.statistics import Score
 from hintloop.evals.summary import LABELS, Comparison, dollars, total_cost
 from hintloop.text import printable, shorten

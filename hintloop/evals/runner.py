@@ -7,10 +7,10 @@ from contextlib import closing
 from dataclasses import dataclass
 from typing import Literal
 
-from hintloop.evals.attempt import Beat, Steps, attempt
-from hintloop.evals.folder import RunFolder
+from hintloop.evals.attempt import Heartbeat, Steps, attempt
 from hintloop.evals.plan import Plan
 from hintloop.evals.result import Outcome, Result
+from hintloop.evals.run_folder import RunFolder
 from hintloop.evals.task import Task
 
 Attempter = Callable[[Task, Plan, Outcome | None], Steps]
@@ -65,7 +65,7 @@ class Runner:
                 elif self._must_stop_after(step):
                     return
 
-    def _must_stop_after(self, beat: Beat) -> bool:
+    def _must_stop_after(self, beat: Heartbeat) -> bool:
         with self._lock:
             self._unpriced |= beat.cost is None
             if beat.cost:

@@ -3,9 +3,9 @@
 from collections import Counter
 from collections.abc import Iterable
 
-from hintloop.errors import ConfigError
-from hintloop.evals.folder import RunFolder
+from hintloop import ConfigError
 from hintloop.evals.result import Result
+from hintloop.evals.run_folder import RunFolder
 from hintloop.evals.statistics import Difference, Score
 
 LABELS = {

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from urllib.parse import quote
 
-from hintloop.errors import HintloopError
+from hintloop import HintloopError
 
 PYTHON = '"${PYTHON:-python3}"'  # for a command
 PYTEST = f"{PYTHON} -m pytest -p no:cacheprovider --color=no"

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import PurePosixPath
 
 from hintloop.hints.check_programs import is_test_script, may_hold_check, runs_check
-from hintloop.permissions.shell_syntax import (
+from hintloop.permissions.commands.syntax import (
     Command,
     Compound,
     Pipeline,

@@ -19,7 +19,7 @@ from hintloop.hints.steps import as_step
 from hintloop.hints.survey import Survey, Surveyor
 from hintloop.hints.verification import Verification
 from hintloop.messages import Json
-from hintloop.runtime import Caller, CancelToken, current_token, in_thread
+from hintloop.runtime import Caller, in_cancellable_thread
 from hintloop.text import defuse_tags
 from hintloop.workspace.patterns import within
 
@@ -128,6 +128,7 @@ class HintEngine:
         # A sub-agent has noted its own changes, in their place among its checks.
         if in_project := [] if tool == "Task" else _inside(state.root, changed):
             self.note_change(in_project)
+            self._surveyor.touched &= state.files_read.keys()  # it looks at no others
         check = False
         if tool == "Bash" and isinstance(command := params.get("command"), str):
             check = self._observe_command(state, command, result, bool(in_project))
@@ -160,7 +161,7 @@ class HintEngine:
     async def prepare(self, state: "SystemState", caller: Caller) -> Hint:
         """The hint for the next request. It counts as told only after `commit`."""
         look = partial(self._survey, state, _inside(state.root, self._linter.edited))
-        survey = await _within(_SURVEY_SECONDS, look, "the look at the workspace", state)
+        survey = await _optional(_SURVEY_SECONDS, look, "the look at the workspace", state)
         if survey:
             self._jobs_running = any(j.status == "running" for j in (survey.jobs or {}).values())
             if outside := _inside(state.root, self._surveyor.accept(survey)):
@@ -168,7 +169,7 @@ class HintEngine:
         findings = None
         if survey and survey.linter:
             lint = partial(self._linter.run, state, survey.linter)
-            findings = await _within(_LINT_SECONDS, lint, "the linter", state)
+            findings = await _optional(_LINT_SECONDS, lint, "the linter", state)
         asked = [source.ask(state, caller) for source in self._sources]
         extra = await asyncio.gather(*asked) if asked else []
         return self._compose(state, survey, findings or [], extra, live=True)
@@ -246,22 +247,14 @@ def _inside(root: str, paths: Iterable[str]) -> list[str]:
     return [path for path in dict.fromkeys(paths) if within(path, [root])]
 
 
-async def _within(
+async def _optional(
     seconds: float, work: Callable[[], T], what: str, state: "SystemState"
 ) -> T | None:
     """None if it fails or is slow: a run goes on without a part of its hint."""
-    token = CancelToken()
-
-    def run() -> T:
-        current_token.set(token)
-        return work()
-
     try:
         async with asyncio.timeout(seconds):
-            return await in_thread(run)
+            return await in_cancellable_thread(work, grace=0)
     except (TimeoutError, WorkspaceError) as error:
         reason = state.secrets.hide(str(error)) or f"it took over {seconds} s"
         logger.warning("Skipped %s: %s", what, reason)
         return None
-    finally:
-        token.cancel()  # which ends whatever it started in the workspace

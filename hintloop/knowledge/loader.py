@@ -46,8 +46,6 @@ class Knowledge:
     def host_files(self, state: "SystemState") -> reserved_paths.HostFiles:
         return reserved_paths.HostFiles(self.memory_file, self.contents(state).skill_folders)
 
-    shelf = host_files
-
     def memory(self) -> str:
         if not self.memory_file or not self.memory_file.exists():
             return ""

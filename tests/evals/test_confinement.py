@@ -6,8 +6,8 @@ import pytest
 from support import sent
 
 from hintloop.evals import plan, suites
-from hintloop.evals.bench import take_bench
 from hintloop.evals.task import File, Task
+from hintloop.evals.task_folder import task_folder
 from hintloop.testing import Call
 from hintloop.workspace.sandbox import System
 
@@ -28,7 +28,7 @@ def test_the_answers_are_out_of_reach(sandbox, tiny, evaluate, model, server, tm
         bash("cat ../../../*/work/project/other.txt"),
     ]
     server.add(calls, "Done.")
-    with take_bench(Task("other", "", "", {"other.txt": File(b"other-marker")})) as other:
+    with task_folder(Task("other", "", "", {"other.txt": File(b"other-marker")})) as other:
         other.lay_out()
         ran = evaluate(*arguments, *model, "--allow", "Bash")
     assert ran.statuses == ["failed"]
@@ -69,18 +69,18 @@ def test_an_answer_is_confined_while_it_is_judged(sandbox, tiny, evaluate, model
 
 def test_the_host_obeys_nothing_that_an_answer_leaves(tmp_path):
     (tmp_path / "outside").mkdir()
-    with take_bench(Task("a", "", "", {"a.txt": File(b"no\r\n")})) as bench:
-        bench.lay_out()
-        bench.keep_pristine()
-        (bench.project / ".git/config").write_text(f"[core]\nfsmonitor = touch {tmp_path}/ran")
-        (bench.project / "tests").symlink_to(tmp_path / "outside")
-        (bench.project / "a.txt").write_bytes(b"\xff\0yes\r\n")
-        bench.reset(bench.answer())
-        assert (bench.project / "tests").is_symlink()
-        bench.write({"tests/check.sh": File(b"true")})
-        assert (bench.project / "a.txt").read_bytes() == b"\xff\0yes\r\n"
+    with task_folder(Task("a", "", "", {"a.txt": File(b"no\r\n")})) as folder:
+        folder.lay_out()
+        folder.keep_pristine()
+        (folder.project / ".git/config").write_text(f"[core]\nfsmonitor = touch {tmp_path}/ran")
+        (folder.project / "tests").symlink_to(tmp_path / "outside")
+        (folder.project / "a.txt").write_bytes(b"\xff\0yes\r\n")
+        folder.reset(folder.answer())
+        assert (folder.project / "tests").is_symlink()
+        folder.write({"tests/check.sh": File(b"true")})
+        assert (folder.project / "a.txt").read_bytes() == b"\xff\0yes\r\n"
     assert [path.name for path in tmp_path.rglob("*")] == ["outside"]
-    assert not bench.folder.exists()
+    assert not folder.path.exists()
 
 
 @pytest.mark.parametrize("stop", ["raise SystemExit(0)", "import os; os._exit(0)"])

@@ -5,8 +5,8 @@ from bs4 import BeautifulSoup
 
 from hintloop import ConfigError
 from hintloop.evals import report, summary
-from hintloop.evals.folder import RunFolder
 from hintloop.evals.result import Outcome, Result
+from hintloop.evals.run_folder import RunFolder
 from hintloop.evals.statistics import Difference, Score
 from hintloop.evals.task import Task
 

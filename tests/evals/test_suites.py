@@ -5,8 +5,9 @@ import pytest
 
 from hintloop import ConfigError
 from hintloop.evals import suites
+from hintloop.evals.replay import Replayer
 from hintloop.evals.suites.swebench import Passes
-from hintloop.evals.task import file_name
+from hintloop.evals.task import File, file_name, files_in
 from hintloop.testing import Call
 
 
@@ -148,6 +149,45 @@ def test_bad_records_are_named(tiny, change, message):
 def test_a_bad_task_file_is_named(tiny, more, message):
     with pytest.raises(ConfigError, match=message):
         suites.load("custom", tiny("custom", more=more)[2])
+
+
+@pytest.mark.parametrize(
+    ("suite", "name", "content", "message"),
+    [
+        ("humaneval", "t.jsonl", b"\n", "holds no humaneval tasks"),
+        ("humaneval", "t.json", b"[3]", "record 1 is not a JSON object"),
+        ("humaneval", "t.gz", gzip.compress(b"{}" * 99)[:10] + b"\xff" * 30, "not a whole gzip"),
+        ("custom", "task.toml", b"prompt = 'a'\ntest = 'b'\nanswer = 'c'", "list of paths"),
+        ("polyglot", "cobol/a/.meta/config.json", b"{}", "is not under any of"),
+        ("polyglot", "go/a/.meta/config.json", b"{}", "must list paths"),
+        (
+            "polyglot",
+            "go/a/.meta/config.json",
+            b'{"files": {"solution": ["a", 1], "test": ["b"]}}',
+            "must list paths",
+        ),
+    ],
+    ids=range(7),
+)
+def test_a_file_that_is_not_of_the_suite_is_named(tmp_path, suite, name, content, message):
+    (path := tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(content)
+    with pytest.raises(ConfigError, match=message):
+        suites.load(suite, path if suite == "humaneval" else tmp_path)
+
+
+def test_tasks_are_chosen_by_wildcard(tiny):
+    tasks = suites.load("custom", tiny("custom", ["ab", "ac", "b"])[2])
+    assert [task.id for task in suites.select(tasks, ["a*"])] == ["ab", "ac"]
+    with pytest.raises(ConfigError, match="No task's id matches 'c'"):
+        suites.select(tasks, ["a*", "c"])
+
+
+def test_the_replay_makes_any_kind_of_file(make_agent, project):
+    (project / "old").write_text("x")
+    files = {"old": None, "a b/raw": File(b"\xff\r"), "-run": File(b"true\n", executable=True)}
+    make_agent(provider=Replayer(files, project), model=None).run("Go").wait()
+    assert files_in(project) == {name: file for name, file in files.items() if file}
 
 
 def test_an_id_cannot_name_another_folder():

@@ -1,4 +1,5 @@
 import json
+import pickle
 import platform
 import subprocess
 from contextlib import closing
@@ -307,3 +308,20 @@ def test_the_files_read_longest_ago_are_forgotten(state, call, project):
     assert len(state.snapshot()["files_read"]) == MAX_FILES
     assert call("Write", file_path="kept", content="two").success
     assert "Read it first" in call("Write", file_path="forgotten", content="two").error
+
+
+def test_nothing_grows_with_the_number_of_turns(state, ran, edited):
+    def size_after(turns):
+        for turn in turns:
+            state.shell.variables = {f"NAME{turn}": "1"}
+            state.files_read[f"/elsewhere/{turn}"] = "version"
+            ran(f"export NAME{turn}=1", output=str(turn))
+            edited(f"{turn}.py")
+            state.hints.note_edit(f"/{turn}.py", b"old")
+            job = {"background_job_id": f"job{turn}"}
+            state.record_call("Bash", {"command": "mypy"}, job) if turn % 20 == 0 else None
+        state.hints.commit(state.hints.preview(state))
+        return len(pickle.dumps([state.snapshot(), state.hints]))
+
+    usual = size_after(range(10_000, 10_000 + MAX_FILES))
+    assert size_after(range(20_000, 20_000 + MAX_FILES)) < usual * 1.02

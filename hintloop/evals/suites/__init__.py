@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from hintloop.errors import ConfigError
+from hintloop import ConfigError
 from hintloop.evals.suites import custom, humaneval, polyglot, quixbugs, swebench
 from hintloop.evals.task import Task, file_name
 

@@ -5,7 +5,7 @@ import tomllib
 from collections.abc import Iterator
 from pathlib import Path
 
-from hintloop.errors import ConfigError
+from hintloop import ConfigError
 from hintloop.evals.suites.records import check_text, read_text
 from hintloop.evals.task import Change, Task, files_in
 from hintloop.messages import Json

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path, PurePath
 
-from hintloop.errors import ConfigError
+from hintloop import ConfigError
 from hintloop.evals.suites.records import parse_json, read_text
 from hintloop.evals.task import HAS_PYTEST, PLAIN_PYTEST, PYTEST_PASSED, File, Shows, Task, files_in
 
@@ -77,8 +77,10 @@ def all_languages(root: Path) -> list[Path]:
 def _roles(config: Path) -> dict[str, list[str]]:
     match parse_json(read_text(config), config):
         case {"files": {"solution": [str(), *_], "test": [str(), *_]} as roles}:
-            return dict(roles)
-    raise ConfigError(f"{config} must list files.solution and files.test.")
+            lists = [roles["solution"], roles["test"], roles.get("example", [])]
+            if all(isinstance(x, list) and all(isinstance(p, str) for p in x) for x in lists):
+                return dict(roles)
+    raise ConfigError(f"{config} must list paths in files.solution, files.test and any example.")
 
 
 def _task(folder: Path, name: str, roles: dict[str, list[str]]) -> Task:

@@ -2,11 +2,12 @@
 
 import gzip
 import json
+import zlib
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from hintloop.errors import ConfigError
+from hintloop import ConfigError
 from hintloop.extras import require
 from hintloop.messages import Json
 
@@ -19,7 +20,7 @@ def read_text(path: Path) -> str:
             return str(file.read())
     except UnicodeDecodeError:
         raise ConfigError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
-    except (gzip.BadGzipFile, EOFError):
+    except (gzip.BadGzipFile, EOFError, zlib.error):
         raise ConfigError(f"{path} is not a whole gzip file.") from None
 
 

@@ -1,4 +1,4 @@
-"""SWE-bench: resolve a real issue in a real project."""
+"""SWE-folder: resolve a real issue in a real project."""
 
 import json
 import re
@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from hintloop.errors import ConfigError
+from hintloop import ConfigError
 from hintloop.evals.suites.records import read_records
 from hintloop.evals.task import PYTEST, PYTHON, Task
 from hintloop.messages import Json

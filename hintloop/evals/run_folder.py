@@ -8,9 +8,9 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from hintloop import ConfigError
 from hintloop.config.paths import home
 from hintloop.config.projects import project_key
-from hintloop.errors import ConfigError
 from hintloop.evals.result import Outcome, Result
 from hintloop.evals.suites.records import parse_json, read_text
 from hintloop.evals.task import Task, file_name

@@ -21,13 +21,13 @@ _AS_THEY_ARE = "* -text -filter -ident -working-tree-encoding\n"
 _GIT_OPTIONS = ("user.name=hintloop", "user.email=hintloop@localhost", "gc.auto=0")
 
 
-class Bench:
+class TaskFolder:
     """The agent gets `project`. A copy from before it started is the only one that git is run on,
     since the agent can rewrite the other's config."""
 
-    def __init__(self, folder: Path, task: Task) -> None:
-        self.folder, self._task = folder, task
-        self.project, self._pristine = folder / "work" / task.folder, folder / "pristine"
+    def __init__(self, path: Path, task: Task) -> None:
+        self.path, self._task = path, task
+        self.project, self._pristine = path / "work" / task.folder, path / "pristine"
 
     def lay_out(self) -> None:
         self.project.mkdir(parents=True)
@@ -111,10 +111,10 @@ class Bench:
         env = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
         # The user's settings would change a patch's form, and their ignore file its contents.
         env |= {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
-        env |= {"XDG_CONFIG_HOME": str(self.folder)}
+        env |= {"XDG_CONFIG_HOME": str(self.path)}
         if data:
             env |= {"GIT_DIR": str(data), "GIT_WORK_TREE": str(self.project)}
-            env |= {"GIT_INDEX_FILE": str(self.folder / "index")}
+            env |= {"GIT_INDEX_FILE": str(self.path / "index")}
         command = ["git", *(part for option in _GIT_OPTIONS for part in ("-c", option)), *arguments]
         ran = subprocess.run(
             command,
@@ -130,24 +130,24 @@ class Bench:
 
 
 @contextmanager
-def take_bench(task: Task) -> Iterator[Bench]:
-    """The benches are in hintloop's own folder. A sandbox shows nothing of that but its project,
-    so no task sees another's. They are numbered, so that what a killed run left is cleared."""
-    benches = home() / "evals"
-    benches.mkdir(mode=0o700, parents=True, exist_ok=True)
+def task_folder(task: Task) -> Iterator[TaskFolder]:
+    """Inside hintloop's own folder, of which a sandbox shows nothing but its project,
+    so no task sees another's. Folders are numbered, to clear what a killed run left."""
+    parent = home() / "evals"
+    parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     for number in count():
-        lock = FileLock(benches / f"{number}.lock", blocking=False, thread_local=False)
+        lock = FileLock(parent / f"{number}.lock", blocking=False, thread_local=False)
         with suppress(Timeout):
             lock.acquire()
             break
-    bench = Bench(benches.resolve() / str(number), task)
+    folder = TaskFolder(parent.resolve() / str(number), task)
     try:
-        remove(bench.folder)
-        yield bench
+        remove(folder.path)
+        yield folder
     finally:
         with suppress(OSError):
-            remove(home() / "caches" / project_key(str(bench.project)))  # it may hold built tests
-            remove(bench.folder)
+            remove(home() / "caches" / project_key(str(folder.project)))  # it may hold built tests
+            remove(folder.path)
         lock.release()
 
 

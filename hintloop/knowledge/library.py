@@ -1,3 +1,0 @@
-from hintloop.knowledge.loader import Knowledge
-
-__all__ = ["Knowledge"]

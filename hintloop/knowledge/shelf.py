@@ -1,3 +1,0 @@
-from hintloop.knowledge.reserved_paths import MEMORY, PREFIX
-
-__all__ = ["MEMORY", "PREFIX"]
