@@ -94,7 +94,6 @@ class CodingAgent:
         self._driver: Driver | None = None
         self._turn = threading.Lock()
         self._closed = False
-        self._switches: list[tuple[Any, ...]] = []  # for a fork to repeat
         self._own_loop = LoopThread("hintloop-embedder")
         weakref.finalize(self, self._own_loop.stop)
 
@@ -175,7 +174,6 @@ class CodingAgent:
     ) -> None:
         """Holds from the next request on. Reasoning that cannot carry over is dropped."""
         self._session.models.switch(model, provider, api_key, base_url)
-        self._switches.append((model, provider, api_key, base_url))
 
     def warm_up(self) -> None:
         """Starts the worker and loads the SDK, ahead of a run. Blocks, and makes no request."""
@@ -293,8 +291,7 @@ class CodingAgent:
             names -= set(mcp.names if mcp else ())  # a fork starts servers of its own
             fork._session.registry = self.tool_registry.only(names)
         if not changes.keys() & {"model", "provider", "client"}:
-            for switch in self._switches:
-                fork.set_model(*switch)
+            fork._session.models.copy_choice(self._session.models)
         fork._session.journal.write()
         return fork
 

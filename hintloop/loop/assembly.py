@@ -18,7 +18,7 @@ from hintloop.loop.session import Session
 from hintloop.mcp import servers
 from hintloop.permissions.approvals import Approvals
 from hintloop.permissions.setup import configure
-from hintloop.providers.models import Models
+from hintloop.providers.model_set import ModelSet
 from hintloop.system_state import SystemState
 from hintloop.telemetry.recorder import chosen
 from hintloop.tool_registry import ToolRegistry
@@ -118,8 +118,8 @@ def _session(given: Options, journal: Journal, state: SystemState) -> tuple[Sess
     return session, variables
 
 
-def _models(given: Options, variables: Variables, state: SystemState) -> Models:
-    return Models(
+def _models(given: Options, variables: Variables, state: SystemState) -> ModelSet:
+    return ModelSet(
         variables,
         state.secrets,
         given.provider,

@@ -5,22 +5,18 @@ from copy import deepcopy
 from typing import Any
 
 from hintloop.conversation import portable
-from hintloop.errors import ConfigError
 from hintloop.events import ApprovalRequest
 from hintloop.loop.session import Session
 from hintloop.messages import text_of, unanswered_calls
 
 
 def load_messages(session: Session, messages: Sequence[Any]) -> None:
-    if records := list(portable.to_records(messages, session.state.secrets.hide)):
+    if records := portable.to_records(messages, session.state.secrets.hide):
         history = (record["message"] for record in records if "message" in record)
         prompts = (m for m in history if m["role"] == "user" and "origin" not in m)
         session.open(next((text_of(message["content"]) for message in prompts), ""))
-        try:
-            for record in records:
-                session.journal.record(record)
-        except (ValueError, LookupError, TypeError, AttributeError) as error:
-            raise ConfigError(f"messages[0] was changed, and cannot be used: {error}") from None
+        for record in records:
+            session.journal.record(record)
 
 
 def take_over(session: Session, former_root: str | None) -> None:

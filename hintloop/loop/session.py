@@ -26,7 +26,7 @@ from hintloop.messages import (
     unanswered_calls,
 )
 from hintloop.permissions.approvals import Approvals
-from hintloop.providers.models import Models
+from hintloop.providers.model_set import ModelSet
 from hintloop.providers.protocol import Request
 from hintloop.runtime import in_thread
 from hintloop.system_state import SystemState
@@ -43,7 +43,7 @@ _MASKED = ("shell", "hints")  # the parts of the state that can hold a secret
 
 @dataclass
 class Session:
-    models: Models
+    models: ModelSet
     registry: ToolRegistry
     state: SystemState
     journal: Journal
