@@ -8,7 +8,7 @@ from hintloop.errors import ToolError, WorkspaceError
 from hintloop.messages import Json
 from hintloop.text import one_line, shorten
 from hintloop.workspace.client import Workspace
-from hintloop.workspace.worker.output import SAVED_BYTES, SHOWN_BYTES
+from hintloop.workspace.worker.shell.output import SAVED_BYTES, SHOWN_BYTES
 
 _LISTED = 10
 
@@ -31,11 +31,11 @@ class Job:
 
     def read(self, keep: Callable[[str], str] | None = None) -> str:
         """The output since the last time, or what `keep` leaves of it. Updates `status`."""
-        return self._ask("commands.read", keep, to_filter=keep is not None)
+        return self._ask("shell.commands.read", keep, to_filter=keep is not None)
 
     def kill(self) -> str:
         """Ends it and all that it started, and gives its last output."""
-        return self._ask("commands.kill", None)
+        return self._ask("shell.commands.kill", None)
 
     def _ask(self, op: str, keep: Callable[[str], str] | None, **body: bool) -> str:
         try:
@@ -79,7 +79,9 @@ class Jobs:
         for workspace in {job.workspace for job in live}:
             jobs = [job for job in live if job.workspace is workspace]
             try:
-                reply = workspace.request("commands.statuses", jobs=[job.handle for job in jobs])
+                reply = workspace.request(
+                    "shell.commands.statuses", jobs=[job.handle for job in jobs]
+                )
             except WorkspaceError:
                 continue  # the next look will tell
             for job, status in zip(jobs, reply["jobs"], strict=True):

@@ -36,6 +36,7 @@ class Shell:
         self.variables: dict[str, str] = {}  # exported by commands
         self.definitions: dict[str, str] = {}  # such as "function f" or "alias a": its code
         self.removed: list[str] = []  # such as "env HOME": what a new shell has and this one lacks
+        self.branch: str | None = None  # of git, if the last command's reply gave it
         self.jobs = jobs or Jobs()
         self._lock = threading.Lock()
 
@@ -49,9 +50,9 @@ class Shell:
         on_output: Callable[[str], None] | None = None,
     ) -> Outcome:
         """Runs a command. It is killed after `timeout` seconds, and is a job after `patience`."""
-        before = self._state()
+        before, self.branch = self._state(), None
         reply = workspace.request(
-            "commands.run",
+            "shell.commands.run",
             (lambda body: on_output(body["text"])) if on_output else None,
             command=command,
             state=before,
@@ -60,6 +61,7 @@ class Shell:
             patience=patience,
         )
         with self._lock:  # only what changed, since read-only commands may run side by side
+            self.branch = reply.get("branch")
             for part, value in reply.get("state", {}).items():
                 if part in before and value != before[part]:
                     setattr(self, part, value)
@@ -81,7 +83,7 @@ class Shell:
         """Runs shell text, or a program and its arguments, and keeps nothing that it changes."""
         state = self._state() | {"directory": directory or self.directory}
         reply = workspace.request(
-            "commands.run",
+            "shell.commands.run",
             command=command if isinstance(command, str) else list(command),
             state=state,
             scratch=workspace.scratch,

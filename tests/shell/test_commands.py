@@ -9,7 +9,7 @@ from support import results
 
 from hintloop import SystemState, ToolRegistry
 from hintloop.testing import Call
-from hintloop.workspace.worker.system.git_bash import find_windows_shell
+from hintloop.workspace.worker.shell.choice import find_windows_shell
 
 posix = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX")
 

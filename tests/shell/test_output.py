@@ -11,8 +11,8 @@ from support import of_type, results
 
 from hintloop.testing import Call
 from hintloop.workspace.jobs import join_output
-from hintloop.workspace.worker import output as limits
-from hintloop.workspace.worker.output import Output
+from hintloop.workspace.worker.shell import output as limits
+from hintloop.workspace.worker.shell.output import Output
 
 SCREENS = [
     (b"\x1b[1;31mred\x1b[0m\x1b]0;title\x07\x1b(B\n", "red\n"),

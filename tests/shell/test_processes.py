@@ -3,11 +3,13 @@
 import os
 import subprocess
 import sys
+from contextlib import closing
 
 import psutil
 import pytest
 from support import eventually, of_type, running
 
+from hintloop import SystemState
 from hintloop.testing import Call, Stall
 
 posix = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX")
@@ -119,6 +121,25 @@ def test_everything_ends_when_the_host_is_killed(project, tmp_path, nap):
     eventually(lambda: not running(nap))
 
 
+@posix
+def test_a_command_does_not_show_that_its_shell_was_started_early(out, state, project):
+    out("mkdir a; cd a")
+    out("SECONDS=90; cd ..; rmdir a; mkdir a; touch a/new; cd a")
+    assert out("ls; echo $((SECONDS < 9))") == "new\n1\n"
+    worker = psutil.Process(state.workspace.start().process.pid)
+    [waiting] = [p for p in worker.children() if p.name() == "bash" and p.cwd() == "/"]
+    waiting.kill()
+    eventually(lambda: not psutil.pid_exists(waiting.pid))
+    assert out("pwd") == f"{project}/a\n"
+
+
+def test_a_start_up_file_is_read_for_each_command(project):
+    (project / "env").touch()
+    with closing(SystemState(project, env={"BASH_ENV": str(project / "env")})) as state:
+        state.shell.run(state.workspace, "sleep 0.05; echo 'echo read' >env")
+        assert state.shell.run(state.workspace, "true").output == "read\n"
+
+
 def test_jobs_end_when_the_worker_is_told_to(bash, state, nap):
     bash(f"sleep {nap}", run_in_background=True)
     eventually(lambda: running(nap))
@@ -129,7 +150,7 @@ def test_jobs_end_when_the_worker_is_told_to(bash, state, nap):
 @posix
 @pytest.mark.skipif(not os.path.exists("/bin/ps"), reason="needs ps")
 def test_the_process_table_that_macos_uses():
-    from hintloop.workspace.worker.system.posix import _from_ps
+    from hintloop.workspace.worker.shell.system.posix import _from_ps
 
     argv, env = [sys.executable, "-ISc", "print(flush=True); input()"], {"MARK": "here"}
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}

@@ -74,9 +74,9 @@ class SandboxedWorkspace(Workspace):
     ) -> Json:
         if "job" in body:
             return self._ask_job(op, body["job"], body)
-        if op == "commands.statuses":
+        if op == "shell.commands.statuses":
             return {"jobs": [self._job_status(job) for job in body["jobs"]]}
-        if op == "commands.run":
+        if op == "shell.commands.run":
             return self._run(on_progress, body)
         worker = self._worker()
         try:
@@ -88,7 +88,7 @@ class SandboxedWorkspace(Workspace):
 
     def _run(self, on_progress: Callable[[Json], None] | None, body: Json) -> Json:
         if not self.confined:
-            return self.unconfined().request("commands.run", on_progress, **body)
+            return self.unconfined().request("shell.commands.run", on_progress, **body)
         ticket = object()
         with self._lock:
             self._check_tripwire()
@@ -97,7 +97,7 @@ class SandboxedWorkspace(Workspace):
             self._tripwire = Tripwire(worker.layout, self._folders)
             self._running.add(ticket)
         try:
-            reply = worker.request("commands.run", on_progress, **body)
+            reply = worker.request("shell.commands.run", on_progress, **body)
             if "job" in reply:
                 with self._lock:
                     self._jobs[reply["job"]] = worker
@@ -123,7 +123,7 @@ class SandboxedWorkspace(Workspace):
 
     def _job_status(self, job: str) -> Any:
         try:
-            return self._ask_job("commands.statuses", job, {"jobs": [job]})["jobs"][0]
+            return self._ask_job("shell.commands.statuses", job, {"jobs": [job]})["jobs"][0]
         except WorkspaceError as error:
             if error.code != "lost":
                 raise

@@ -28,6 +28,10 @@ class Call:
     def progress(self, **body: Any) -> None:
         self._send({"id": self.number, "progress": True, "body": body})
 
+    def check_cancelled(self) -> None:
+        if self.cancelled:
+            raise Refusal("Cancelled.", "cancelled")
+
     def on_cancel(self, callback: Callable[[], object]) -> None:
         """Runs `callback` on cancellation, at once if that has come. It may run twice."""
         self._on_cancel.append(callback)

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import os
+import sys
 
 from .call import Call, Refusal
+from .shell.choice import choose
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -17,12 +19,9 @@ def resolve(call: Call, paths: list[str]) -> dict[str, Any]:
 
 def describe(call: Call) -> dict[str, Any]:
     """The machine that commands run on."""
-    import platform
-
-    from .shells import Shell
-
     try:
-        shell = Shell().name
+        shell = choose()[1]
     except Refusal:
         shell = "no shell"
-    return {"system": platform.system(), "python": platform.python_version(), "shell": shell}
+    system = "Windows" if sys.platform == "win32" else os.uname().sysname
+    return {"system": system, "python": sys.version.split()[0], "shell": shell}

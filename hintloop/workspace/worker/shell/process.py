@@ -15,11 +15,14 @@ if TYPE_CHECKING:
     from typing import Any
 
 _CHUNK = 1 << 16
+_FITS_ANY_PIPE = 4096
 
 
 class Process:
+    """It waits for its script from the moment that it is made."""
+
     def __init__(
-        self, argv: list[str], directory: str, env: dict[str, str], script: bytes, output: Output
+        self, argv: list[str], directory: str, env: dict[str, str], output: Output
     ) -> None:
         self.output = output
         self.ended = threading.Event()  # the shell has gone, and all that it printed is in
@@ -34,13 +37,26 @@ class Process:
             os.close(source)
             os.close(sink)
             raise
-        threading.Thread(target=self._attend, args=(script, sink), daemon=True).start()
+        threading.Thread(target=self._await_exit, args=(sink,), daemon=True).start()
         threading.Thread(target=self._drain, args=(source,), daemon=True).start()
 
-    def _attend(self, script: bytes, sink: int) -> None:
+    @property
+    def alive(self) -> bool:
+        return self._code is None
+
+    def feed(self, script: bytes) -> None:
+        """Hands over the script, without waiting for the shell to read it."""
+        if len(script) <= _FITS_ANY_PIPE:
+            self._write(script)
+        else:
+            threading.Thread(target=self._write, args=(script,), daemon=True).start()
+
+    def _write(self, script: bytes) -> None:
         assert self._tree.shell.stdin
         with suppress(OSError), self._tree.shell.stdin as stdin:
             stdin.write(script)
+
+    def _await_exit(self, sink: int) -> None:
         self._code = self._tree.wait()
         # A child may hold the pipe for ever, so the end is marked in the stream itself.
         while True:
@@ -53,7 +69,7 @@ class Process:
     def _drain(self, source: int) -> None:
         held = b""
         while data := os.read(source, _CHUNK):
-            if self._code is not None and not self.ended.is_set():
+            if not self.alive and not self.ended.is_set():
                 data, found, held = (held + data).partition(self._last_word)
                 if not found:
                     data, held = data[: -len(self._last_word)], data[-len(self._last_word) :]
@@ -71,7 +87,7 @@ class Process:
 
     def stop(self, why: str, grace: float) -> bool:
         """Ends the shell and all that it started. Says whether none of them is left."""
-        if self._code is None:
+        if self.alive:
             self._stopped = self._stopped or why
         gone = self._tree.end(grace)
         if gone:

@@ -8,9 +8,11 @@ from __future__ import annotations
 
 import os
 from contextlib import suppress
+from functools import lru_cache
 
+from ..call import Refusal
 from . import bash, powershell, system
-from .call import Refusal
+from .choice import choose
 from .output import open_plain
 
 TYPE_CHECKING = False
@@ -39,21 +41,12 @@ def blank(directory: str) -> dict[str, Any]:
 
 class Shell:
     def __init__(self) -> None:
-        program = os.environ.get("HINTLOOP_SHELL") or system.find_shell()
-        if not program:
-            raise Refusal("No shell was found. Install bash, or set HINTLOOP_SHELL.", "no_shell")
-        stem = os.path.basename(program).lower()
-        if stem.startswith(("pwsh", "powershell")):
-            self.dialect: Any = powershell
-            self.name = "PowerShell" if stem.startswith("pwsh") else "Windows PowerShell 5.1"
-        elif stem.startswith("bash"):
-            self.dialect, self.name = bash, system.BASH_NAME
-        else:
-            raise Refusal(
-                f"HINTLOOP_SHELL must name bash or PowerShell, not {program}.", "no_shell"
-            )
+        program, name = choose()
+        self.dialect: Any = powershell if "PowerShell" in name else bash
         self.argv = [program, *self.dialect.ARGUMENTS]
         self.env = {**os.environ, **system.ENVIRONMENT, **_UNATTENDED}
+        # Not PowerShell, which is large, nor a bash whose start-up file may change meanwhile.
+        self.can_start_early = self.dialect is bash and "BASH_ENV" not in self.env
         self.base: dict[str, Any] | None = None  # the whole state of a new shell
 
     def script(self, state: dict[str, Any], command: str | list[str], file: str) -> bytes:
@@ -69,14 +62,11 @@ class Shell:
         """The whole state that a shell left in `file`. A killed or replaced one left none."""
         with suppress(OSError, ValueError):
             try:
-                with open(file, "rb", opener=open_plain) as source:
+                with open(file, "rb", 0, opener=open_plain) as source:
                     dump = source.read(min(os.fstat(source.fileno()).st_size, MAX_DUMP))
             finally:
                 os.unlink(file)
-            state: dict[str, Any] = self.dialect.parse(dump.decode("utf-8", "surrogateescape"))
-            for name in ("HINTLOOP_COMMAND", "PWD"):  # each process has its own
-                state["variables"].pop(name, None)
-            return state
+            return _parse(self.dialect, dump)
         return None
 
     def changes(self, whole: dict[str, Any]) -> tuple[dict[str, Any], list[str]]:
@@ -94,3 +84,11 @@ class Shell:
                 else:
                     state[part][key] = value
         return state, too_large
+
+
+@lru_cache(maxsize=1)  # most commands leave the state as it was
+def _parse(dialect: Any, dump: bytes) -> dict[str, Any]:
+    whole: dict[str, Any] = dialect.parse(dump.decode("utf-8", "surrogateescape"))
+    for name in ("HINTLOOP_COMMAND", "PWD"):  # each process has its own
+        whole["variables"].pop(name, None)
+    return whole

@@ -18,7 +18,6 @@ if TYPE_CHECKING:
 
 assert sys.platform != "win32"
 
-BASH_NAME = "bash 3.2 or later" if sys.platform == "darwin" else "bash"
 ENVIRONMENT: dict[str, str] = {}
 
 _TAG = "HINTLOOP_COMMAND"
@@ -30,11 +29,6 @@ _Process = namedtuple("_Process", "pid parent group environment")
 _shells: set[int] = set()
 _latest: WeakValueDictionary[int, ProcessTree] = WeakValueDictionary()  # by its shell's number
 _started = threading.Event()
-
-
-def find_shell() -> str | None:
-    paths = (os.path.join(folder, "bash") for folder in (*os.get_exec_path(), "/bin"))
-    return next((p for p in paths if os.path.isabs(p) and os.access(p, os.X_OK)), None)
 
 
 def prepare() -> None:

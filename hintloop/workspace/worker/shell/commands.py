@@ -8,11 +8,12 @@ import time
 from contextlib import suppress
 from functools import cache
 
+from .. import survey
+from ..call import Call, Refusal, at_exit
 from . import system
-from .call import Call, Refusal, at_exit
 from .output import SHOWN_BYTES, UNREAD_BYTES, Output
 from .process import Process
-from .shells import MAX_VALUE, Shell, blank
+from .state import MAX_VALUE, Shell, blank
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -25,6 +26,8 @@ _START_SECONDS = 30.0
 
 _jobs: dict[str, Process] = {}
 _shell = cache(Shell)
+_spare: list[Process] = []  # at most one shell, started ahead of the next command
+_starting = threading.Lock()
 
 system.prepare()
 at_exit.append(lambda: system.end_all(_EXIT_GRACE))
@@ -72,9 +75,21 @@ def _new_path(scratch: str, kind: str) -> str:
 def _start(
     command: str | list[str], state: dict[str, Any], scratch: str, state_file: str = ""
 ) -> Process:
-    shell, output = _shell(), Output(_new_path(scratch, "log"))
+    shell = _shell()
     script = shell.script(state, command, state_file)
-    return Process(shell.argv, state["directory"], shell.env, script, output)
+
+    def new_process(directory: str) -> Process:
+        return Process(shell.argv, directory, shell.env, Output(_new_path(scratch, "log")))
+
+    with _starting:
+        process = _spare.pop() if _spare else None
+        if not (process and process.alive):  # a command may have killed it
+            process = new_process(state["directory"])
+        process.feed(script)
+        if shell.can_start_early:
+            with suppress(OSError, RuntimeError):  # the next command meets this error for itself
+                _spare.append(new_process(os.sep))  # where it keeps no folder of the user's busy
+    return process
 
 
 def _learn_base(call: Call, directory: str, scratch: str) -> None:
@@ -110,7 +125,8 @@ def _next_state(state: dict[str, Any], whole: dict[str, Any] | None) -> dict[str
         notes = [f"{name} was not kept: it is over {MAX_VALUE:,} characters." for name in too_large]
     if (nearest := _nearest_folder(state["directory"])) != state["directory"]:
         notes.append(f"{state['directory']} is gone, so the shell is now in {nearest}.")
-    return {"state": {**state, "directory": nearest}, "notes": notes}
+    branch = survey.branch(nearest)  # with which the next hint may have nothing left to ask
+    return {"state": {**state, "directory": nearest}, "notes": notes, "branch": branch}
 
 
 def _make_job(process: Process, timeout: float | None) -> dict[str, Any]:

@@ -11,11 +11,12 @@ if TYPE_CHECKING:
 # One line, so that errors count lines from the command's first. The command comes on stdin:
 # it has no size limit there, and `pkill -f` cannot match it. Only builtins run, so nothing forks.
 # An `exit` inside a function saves nothing, since its locals would be taken for globals.
+# Locals hide what differs in every process, so that an unchanged state gives the same text.
 _WRAPPER = r"""
 __hl_save() {
     builtin set +euxv; builtin trap - ERR DEBUG RETURN;
     [[ $__hl_saved || ${BASHPID:-$$} != "$$" || ${FUNCNAME[1]:-source} != source ]] || {
-        __hl_saved=1;
+        __hl_saved=1; builtin local __hl_command __hl_file __hl_code HINTLOOP_COMMAND BASHPID;
         [[ $OSTYPE == msys* || $OSTYPE == cygwin* ]] && builtin pwd -W || builtin pwd;
         builtin printf '\0';
         if ((BASH_VERSINFO > 3)); then builtin declare -p; else builtin declare -p EVERY_NAME; fi;
@@ -62,13 +63,16 @@ def join(argv: list[str]) -> str:
 
 def script(state: dict[str, Any], command: str, file: str) -> str:
     """What the wrapper reads: it restores `state`, and names the command and the next state."""
-    lines = [f"__hl_file={quote(file)} __hl_command={quote(command)}"]
-    lines.append(f"cd -- {quote(state['directory'])}; unset OLDPWD")  # keeps a link's name
+    # The shell may have been started earlier, and elsewhere. `cd` also keeps a link's name.
+    lines = [
+        f"builtin cd -- {quote(state['directory'])} 2>&1 || builtin exit; unset OLDPWD",
+        f"SECONDS=0 __hl_file={quote(file)} __hl_command={quote(command)}",
+    ]
     lines += [f"export {quote(f'{name}={value}')}" for name, value in state["variables"].items()]
     for key in state["removed"]:
         kind, _, name = key.partition(" ")
         verb = {"function": "unset -f", "alias": "unalias"}.get(kind, "unset -v")
-        lines.insert(1, f"{verb} {quote(name)}")
+        lines.insert(2, f"{verb} {quote(name)}")
     # Functions come last, since one may take the name of a builtin that the others use.
     definitions = sorted(state["definitions"].items(), key=lambda d: d[0].startswith("function"))
     lines += [f"builtin eval {quote(text)}" for _, text in definitions]

@@ -1,12 +1,40 @@
-"""Chooses the shell on Windows. It needs nothing from Windows, so any system can test it."""
+"""Which shell runs commands. The first hint waits for this, so it imports little."""
 
 from __future__ import annotations
 
 import os
+import sys
+
+from ..call import Refusal
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator, Mapping
+
+
+_BASH_NAMES = {"darwin": "bash 3.2 or later", "win32": "Git Bash"}
+
+
+def choose() -> tuple[str, str]:
+    """The shell's program, and its name for the model."""
+    found = find_windows_shell(os.environ) if sys.platform == "win32" else _find_bash()
+    if not (program := os.environ.get("HINTLOOP_SHELL") or found):
+        raise Refusal("No shell was found. Install bash, or set HINTLOOP_SHELL.", "no_shell")
+    names = {
+        "bash": _BASH_NAMES.get(sys.platform, "bash"),
+        "pwsh": "PowerShell",
+        "powershell": "Windows PowerShell 5.1",
+    }
+    for stem, name in names.items():
+        if os.path.basename(program).lower().startswith(stem):
+            return program, name
+    raise Refusal(f"HINTLOOP_SHELL must name bash or PowerShell, not {program}.", "no_shell")
+
+
+def _find_bash() -> str | None:
+    folders = [*os.environ.get("PATH", os.defpath).split(os.pathsep), "/bin"]
+    paths = (os.path.join(folder, "bash") for folder in folders)
+    return next((p for p in paths if os.path.isabs(p) and os.access(p, os.X_OK)), None)
 
 
 def find_windows_shell(env: Mapping[str, str]) -> str | None:

@@ -3,18 +3,14 @@
 from __future__ import annotations
 
 import ctypes
-import os
 import subprocess
 import sys
 import time
 import weakref
 from ctypes import wintypes
 
-from .git_bash import find_windows_shell
-
 assert sys.platform == "win32"
 
-BASH_NAME = "Git Bash"
 ENVIRONMENT = {"PYTHONIOENCODING": "utf-8"}  # in a pipe, Python would use the local code page
 
 _CREATE_SUSPENDED = 0x4
@@ -51,10 +47,6 @@ class _Accounts(ctypes.Structure):
         ("active", wintypes.DWORD),
         ("ended", wintypes.DWORD),
     )
-
-
-def find_shell() -> str | None:
-    return find_windows_shell(os.environ)
 
 
 def prepare() -> None:
