@@ -69,13 +69,13 @@ class Conversation:
             case "state":
                 self.request = record.get("request", self.request)
                 self.steering = record.get("steering", self.steering)
-                self.tokens = record.get("tokens", self.tokens)
+                self.tokens = int(record.get("tokens", self.tokens))
         if "state" in record:
             merge(self.state, record["state"])
 
     def _add(self, message: Message, record: Json) -> None:
         self.messages.append(message)
-        self.tokens = record.get("tokens") or self.tokens + content_tokens(message["content"])
+        self.tokens = int(record.get("tokens") or self.tokens + content_tokens(message["content"]))
         if message["role"] == "tool":
             self.started.discard(message["call_id"])
             self.approvals.pop(message["call_id"], None)

@@ -22,8 +22,9 @@ def _count(value: Any) -> bool:
     return type(value) is int and 0 <= value < 2**53
 
 
-def _amount(value: Any) -> bool:
-    return isinstance(value, int | float) and 0 <= value < 2**53
+def _number(value: Any) -> bool:
+    """For what a provider counted, which the log keeps as it came."""
+    return isinstance(value, int | float) and abs(value) < 2**53
 
 
 def _or_null(test: Test) -> Test:
@@ -81,7 +82,7 @@ _STATE = _patch(
 _RECORDS: dict[str, dict[str, Test]] = {
     "conversation": {"root": _TEXT, "workspace": _TEXT},
     "run": {"id": _TEXT},
-    "message": {"tokens": _count},
+    "message": {"tokens": _number},
     "started": {"call_id": _TEXT},
     "approval": {
         "request": _having(
@@ -91,7 +92,7 @@ _RECORDS: dict[str, dict[str, Test]] = {
             rules=_or_null(_TEXTS),
         )
     },
-    "usage": {"usage": _patch(_count, cost=_amount)},
+    "usage": {"usage": _patch(_number)},
     "reset": {
         **dict.fromkeys(("reason", "system", "model", "run"), _TEXT),
         "tools": _list_of(_having(name=_TEXT, description=_TEXT, input_schema=_OBJECT)),
@@ -99,7 +100,7 @@ _RECORDS: dict[str, dict[str, Test]] = {
         "clip": _or_null(_count),
     },
     "blob": {"digest": _TEXT, "data": _TEXT},
-    "state": {"request": _TEXTS, "tokens": _count, "steering": _TEXTS},
+    "state": {"request": _TEXTS, "tokens": _number, "steering": _TEXTS},
 }
 
 _TOOL_NAME = re.compile(r"[a-zA-Z0-9_-]{1,64}")  # providers refuse any other
