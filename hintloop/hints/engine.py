@@ -124,6 +124,8 @@ class HintEngine:
     ) -> None:
         self._streak = self._streak + 1 if tool == self._last_tool else 1
         self._last_tool = tool
+        ran = tool == "Bash" and "exit_code" in result
+        self._surveyor.branch = state.shell.branch if ran else None
         changed, self._just_edited = [*self._just_edited, *changed], []
         # A sub-agent has noted its own changes, in their place among its checks.
         if in_project := [] if tool == "Task" else _inside(state.root, changed):
@@ -160,8 +162,9 @@ class HintEngine:
 
     async def prepare(self, state: "SystemState", caller: Caller) -> Hint:
         """The hint for the next request. It counts as told only after `commit`."""
-        look = partial(self._survey, state, _inside(state.root, self._linter.edited))
-        survey = await _optional(_SURVEY_SECONDS, look, "the look at the workspace", state)
+        if not (survey := self._surveyor.without_asking(state)):
+            look = partial(self._survey, state, _inside(state.root, self._linter.edited))
+            survey = await _optional(_SURVEY_SECONDS, look, "the look at the workspace", state)
         if survey:
             self._jobs_running = any(j.status == "running" for j in (survey.jobs or {}).values())
             if outside := _inside(state.root, self._surveyor.accept(survey)):

@@ -32,11 +32,17 @@ class Surveyor:
     stale: dict[str, str] = field(default_factory=dict)
     touched: set[str] = field(default_factory=set)  # by the agent, since the last survey
     look_at_all: bool = True
+    branch: str | None = None  # if the latest call was a command, whose reply gave it
     _position: int = 0
 
     def known(self, state: "SystemState") -> Survey:
         read = state.files_read
         return Survey({path: seen for path, seen in self.stale.items() if read.get(path) == seen})
+
+    def without_asking(self, state: "SystemState") -> Survey | None:
+        """With no file or job to watch, the branch is all that a survey would find."""
+        watching = self.look_at_all or state.files_read or state.shell.jobs.started
+        return None if watching or self.branch is None else Survey({}, branch=self.branch)
 
     def take(self, state: "SystemState", *, system: bool, edited: Collection[str] = ()) -> Survey:
         """Blocks, and changes nothing."""
@@ -64,6 +70,7 @@ class Surveyor:
         outside = [path for path in new if path not in self.touched]
         self.stale, self.touched, self.look_at_all = dict(survey.stale), set(), False
         self._position += _BATCH
+        self.branch = None
         return outside
 
     def _due(self, read: dict[str, str]) -> dict[str, str]:

@@ -288,6 +288,18 @@ def test_a_usual_hint_takes_one_request(state, hint, call, monkeypatch):
     assert asked == ["survey.look"] * 2
 
 
+def test_a_command_brings_the_branch_so_its_hint_needs_no_request(
+    state, hint, call, project, monkeypatch
+):
+    hint()
+    call("Bash", command="git init -qb trunk")
+    with monkeypatch.context() as patch:
+        patch.setattr(state.workspace, "request", None)
+        assert "git branch: trunk" in lines(hint())
+    (project / ".git/HEAD").write_text("ref: refs/heads/other\n")
+    assert "git branch: other" in lines(hint())
+
+
 def test_a_workspace_that_fails_costs_only_its_own_lines(state, hint, monkeypatch, caplog):
     def fail(op, **body):
         raise WorkspaceError("It is gone.", "lost")
