@@ -16,7 +16,7 @@ from textwrap import dedent
 import pytest
 from support import ROOT
 
-from hintloop import CodingAgent
+from hintloop import CodingAgent, ConfigError
 from hintloop.cli import arguments
 from hintloop.config.services import CONFIGURABLE
 
@@ -96,6 +96,10 @@ def test_a_python_example_runs(code, reader, tmp_path, monkeypatch):
         for name, test in names.items():
             if name.startswith("test_"):
                 test(*[tmp_path for _ in inspect.signature(test).parameters])
+    except ConfigError as error:
+        if "needs the search extra" not in str(error):  # the one that some Pythons cannot have
+            raise
+        pytest.skip(str(error))
     finally:
         for value in names.values():
             if isinstance(value, CodingAgent):
