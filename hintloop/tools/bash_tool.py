@@ -5,7 +5,7 @@ from hintloop.tools.command_results import with_notes
 from hintloop.tools.result import ToolResult
 from hintloop.workspace.shell import Outcome
 
-PATIENCE_SECONDS = 120.0  # after which a command with no timeout becomes a job
+FOREGROUND_SECONDS = 120.0  # after which a command with no timeout becomes a job
 
 
 class BashTool(BaseTool):
@@ -16,10 +16,10 @@ class BashTool(BaseTool):
 
     def _execute_impl(self, params: Json) -> ToolResult:
         timeout = params["timeout"] / 1000 if "timeout" in params else None
-        usual = None if timeout else PATIENCE_SECONDS
-        patience = 0 if params.get("run_in_background") else usual
+        usual = None if timeout else FOREGROUND_SECONDS
+        job_after = 0 if params.get("run_in_background") else usual
         ran = self.state.shell.run(
-            self.workspace, params["command"], timeout, patience=patience, on_output=self.progress
+            self.workspace, params["command"], timeout, job_after=job_after, on_output=self.progress
         )
         data: Json = {"output": ran.output}
         if ran.output_file:
@@ -27,7 +27,7 @@ class BashTool(BaseTool):
         notes: list[str | None] = [*ran.notes, *self.workspace.take_notes()]
         if ran.job_id:
             data["background_job_id"] = ran.job_id
-            return with_notes(data, [*notes, _job_note(ran.job_id, patience, timeout)])
+            return with_notes(data, [*notes, _job_note(ran.job_id, job_after, timeout)])
         if ran.timed_out:
             data["timed_out"] = True
         if ran.exit_code is None:
@@ -39,8 +39,8 @@ class BashTool(BaseTool):
         return with_notes(data, notes, f"exit code {ran.exit_code}")
 
 
-def _job_note(job_id: str, patience: float | None, timeout: float | None) -> str:
-    how = f"Still running after {patience:g} s, so it goes on" if patience else "Started"
+def _job_note(job_id: str, job_after: float | None, timeout: float | None) -> str:
+    how = f"Still running after {job_after:g} s, so it goes on" if job_after else "Started"
     limit = f", for at most {timeout:g} s" if timeout else ""
     return (
         f"{how} in the background as {job_id}{limit}. BashOutput reads it, and KillBash ends it. "

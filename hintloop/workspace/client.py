@@ -1,8 +1,5 @@
 """The host's side of a workspace."""
 
-import os
-import shutil
-import tempfile
 import threading
 import weakref
 from collections.abc import Callable
@@ -14,6 +11,7 @@ from hintloop.workspace.connection import Connection
 from hintloop.workspace.launch import Launch
 from hintloop.workspace.machine import Machine
 from hintloop.workspace.patterns import within
+from hintloop.workspace.temporary import TemporaryFolder
 
 
 class Workspace:
@@ -30,16 +28,12 @@ class Workspace:
         self.launch = launch
         self._connection: Connection | None = None
         self._starting = threading.Lock()
+        self._scratch = TemporaryFolder()
 
-    @cached_property
+    @property
     def scratch(self) -> str:
         """A private folder, which goes with the workspace. Read needs no approval in it."""
-        return self._own_folder()
-
-    def _own_folder(self) -> str:
-        folder = os.path.realpath(tempfile.mkdtemp(prefix="hintloop-"))
-        weakref.finalize(self, _remove, folder, os.getpid())
-        return folder
+        return self._scratch.path
 
     @property
     def confined(self) -> bool:
@@ -103,12 +97,9 @@ class Workspace:
         return within(path, [self.scratch])
 
     def close(self) -> None:
+        """Ends the worker and all that it started, and removes the scratch folder."""
         with self._starting:
             connection, self._connection = self._connection, None
         if connection:
             connection.close()
-
-
-def _remove(folder: str, owner: int) -> None:
-    if os.getpid() == owner:  # a forked child that exits must leave its parent's folder
-        shutil.rmtree(folder, ignore_errors=True)
+        self._scratch.remove()

@@ -46,15 +46,15 @@ class Connection:
         self._writing = threading.Lock()
         self._hung_up = False
         self._ending: Json | None = None
-        self._greet()
+        self._handshake()
         self._reader = threading.Thread(target=self._read, name="hintloop-worker", daemon=True)
         self._reader.start()
         _live.add(self)
 
-    def _greet(self) -> None:
+    def _handshake(self) -> None:
         """What must pass between the two ends before the first request."""
 
-    def _last_words(self) -> str:
+    def _error_output(self) -> str:
         with cast(IO[bytes], self.process.stderr) as errors:
             return one_line(errors.read(2000).decode("utf-8", "replace"), 500)
 
@@ -112,16 +112,26 @@ class Connection:
 
     def _read(self) -> None:
         with cast(IO[bytes], self.process.stdout) as output:
-            with suppress(EOFError, ValueError, OSError):
-                while True:
-                    message = frames.read(output)
-                    if inbox := self._inboxes.get(message.get("id", -1)):
-                        inbox.put(message)
-            self._end_process()
-        problem = f"{LOST} {self._last_words()}"
-        self._ending = {"error": problem.strip(), "code": "lost"}
+            cause = self._deliver(output)
+        self._end_process()  # after closing its output, or a worker that is writing would stall
+        problem = " ".join(filter(None, (LOST, cause, self._error_output())))
+        self._ending = {"error": problem, "code": "lost"}
         for inbox in list(self._inboxes.values()):
             inbox.put(self._ending)
+
+    def _deliver(self, output: IO[bytes]) -> str:
+        """Hands each message to its request, until the end. Returns what was wrong, if anything."""
+        try:
+            while True:
+                message = frames.read(output)
+                if "id" not in message:
+                    raise ValueError("A reply has no id.")
+                if inbox := self._inboxes.get(message["id"]):
+                    inbox.put(message)
+        except (EOFError, OSError):
+            return ""
+        except ValueError as error:
+            return f"It sent a bad message. {error}"
 
     def _end_process(self) -> None:
         self.hang_up()

@@ -8,7 +8,7 @@ from hintloop.errors import ToolError, WorkspaceError
 from hintloop.messages import Json
 from hintloop.text import one_line, shorten
 from hintloop.workspace.client import Workspace
-from hintloop.workspace.worker.shell.output import SAVED_BYTES, SHOWN_BYTES
+from hintloop.workspace.worker.shell.output import ENDED_JOBS, SAVED_BYTES, SHOWN_BYTES
 
 _LISTED = 10
 
@@ -64,7 +64,10 @@ class Jobs:
             self.started += 1
             job_id = f"job{self.started}"
             job = Job(workspace, handle, JobStatus(command, "running"))
-            self._jobs = self._jobs | {job_id: job}  # a new one, so that readers need no lock
+            jobs = self._jobs | {job_id: job}  # a new one, so that readers need no lock
+            for old in [i for i in jobs if jobs[i].status.status != "running"][:-ENDED_JOBS]:
+                del jobs[old]
+            self._jobs = jobs
         return job_id
 
     def get(self, job_id: str) -> Job:

@@ -46,10 +46,10 @@ class Shell:
         command: str,
         timeout: float | None = None,
         *,
-        patience: float | None = None,
+        job_after: float | None = None,
         on_output: Callable[[str], None] | None = None,
     ) -> Outcome:
-        """Runs a command. It is killed after `timeout` seconds, and is a job after `patience`."""
+        """Runs a command. It is killed after `timeout` seconds, and is a job after `job_after`."""
         before, self.branch = self._state(), None
         reply = workspace.request(
             "shell.commands.run",
@@ -58,7 +58,7 @@ class Shell:
             state=before,
             scratch=workspace.scratch,
             timeout=timeout,
-            patience=patience,
+            job_after=job_after,
         )
         with self._lock:  # only what changed, since read-only commands may run side by side
             self.branch = reply.get("branch")

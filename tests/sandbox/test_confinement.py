@@ -192,11 +192,12 @@ def test_the_first_network_block_offers_the_network(sandboxed, port):
 def test_every_process_ends_with_the_workspace(sandboxed, project, ending):
     state, marker = SystemState(project), f"61.{uuid.uuid4().int % 10**9}"
     configure(state)
-    state.shell.run(state.workspace, f"(setsid env -i sleep {marker} &); sleep 60", patience=0)
+    state.shell.run(state.workspace, f"(setsid env -i sleep {marker} &); sleep 60", job_after=0)
     scratch = state.workspace.scratch
     eventually(lambda: running(marker))
     if ending == "closed":
         state.close()
+        assert not os.path.exists(scratch)
     del state
     gc.collect()
     eventually(lambda: not running(marker))

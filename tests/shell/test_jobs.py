@@ -5,6 +5,7 @@ from support import eventually, running
 
 from hintloop import SystemState
 from hintloop.tools import bash_output_tool, bash_tool
+from hintloop.workspace import jobs
 
 WAIT = "until [ -e go ]; do sleep .01; done"
 
@@ -44,7 +45,7 @@ def test_a_job_starts_from_the_state_and_leaves_it_alone(start, out, call, ended
 
 
 def test_a_slow_command_becomes_a_job(bash, call, ended, project, monkeypatch):
-    monkeypatch.setattr(bash_tool, "PATIENCE_SECONDS", 0.1)
+    monkeypatch.setattr(bash_tool, "FOREGROUND_SECONDS", 0.1)
     result = bash(f"echo building; {WAIT}; echo built")
     job = result.data["background_job_id"]
     assert result.success and "exit_code" not in result.data and job in result.to_text()
@@ -123,10 +124,19 @@ def test_an_unknown_id_lists_the_known_ones(start, call):
     assert start("true") in call("KillBash", shell_id="7").error
 
 
+def test_only_the_latest_ended_jobs_are_kept(start, call, ended, state, monkeypatch):
+    monkeypatch.setattr(jobs, "ENDED_JOBS", 1)
+    live = start("sleep 300")
+    for _ in range(3):
+        ended(start("true"))
+    assert list(state.shell.job_statuses()) == [live, "job3", "job4"]
+    assert "There is no job" in call("BashOutput", bash_id="job2").error
+
+
 def test_a_resumed_conversation_does_not_use_an_id_again(start, state, project):
     job, later = start("true"), SystemState(project)
     later.restore(state.snapshot())
-    assert later.shell.run(later.workspace, "true", patience=0).job_id != job
+    assert later.shell.run(later.workspace, "true", job_after=0).job_id != job
     later.close()
 
 
@@ -142,7 +152,7 @@ def test_a_job_stays_with_its_workspace(out, call, ended, state, project, monkey
     other = SystemState(project, env={"WHERE": "other"}).workspace
     monkeypatch.setattr(other, "explain_failure", lambda output: "Blocked.")
     out("A=1")
-    ended(job := state.shell.child().run(other, "echo $A $WHERE; false", patience=0).job_id)
+    ended(job := state.shell.child().run(other, "echo $A $WHERE; false", job_after=0).job_id)
     text = call("BashOutput", bash_id=job).to_text()
     assert text == "1 other\n[job1: exited with code 1]\n[Blocked.]"
     other.close()

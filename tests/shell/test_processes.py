@@ -99,7 +99,7 @@ HOST = """
 import sys
 from hintloop import SystemState
 state = SystemState()
-state.shell.run(state.workspace, sys.argv[1], patience=0)
+state.shell.run(state.workspace, sys.argv[1], job_after=0)
 state.shell.run(state.workspace, sys.argv[2])
 state.shell.run(state.workspace, sys.argv[3])
 """

@@ -14,7 +14,7 @@ from hintloop.errors import WorkspaceError
 from hintloop.workspace.patterns import within
 from hintloop.workspace.remote.address import Address
 from hintloop.workspace.remote.bundle import READY
-from hintloop.workspace.remote.link import Link
+from hintloop.workspace.remote.connection import RemoteConnection
 from hintloop.workspace.remote.routes import ANSWER_SECONDS, DOWNLOAD_SECONDS, Route, on_host
 from hintloop.workspace.sandbox import sensitive
 
@@ -29,13 +29,13 @@ class NewContainer(Route):
         super().__init__(address, folder)
         self.path, self.name = address.path or str(folder), ""
         self._engine = address.scheme
-        self._keeper: Link | None = None
+        self._keeper: RemoteConnection | None = None
         self._remove: Callable[[], object] = lambda: None
 
     def command(self, argv: list[str]) -> list[str]:
         return [self._engine, "exec", "-i", self.name, *argv]
 
-    def connect(self) -> Link:
+    def connect(self) -> RemoteConnection:
         if not self._running():
             self._start()
         return super().connect()
@@ -57,7 +57,7 @@ class NewContainer(Route):
         command += [*self.flag("network"), *(self.flag("user") or self._owner()), *self._mounts()]
         launch = on_host([*command, "--entrypoint=sh", self.address.name, "-c", _KEEPER])
         self._remove = weakref.finalize(self, _remove, self._engine, self.name, os.getpid())
-        self._keeper = Link(launch, b"", DOWNLOAD_SECONDS)
+        self._keeper = RemoteConnection(launch, b"", DOWNLOAD_SECONDS)
         if replacing:
             lost = "outside the project " if self.address.mounts_project else ""
             self.notes.append(f"The container was replaced, so all changes {lost}are gone.")

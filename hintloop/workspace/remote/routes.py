@@ -8,12 +8,13 @@ from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
 
+from hintloop.config.services import environment_without_keys
 from hintloop.errors import WorkspaceError
 from hintloop.extras import require
-from hintloop.workspace import launch
+from hintloop.workspace.launch import Launch
 from hintloop.workspace.remote import bundle
 from hintloop.workspace.remote.address import Address
-from hintloop.workspace.remote.link import Link
+from hintloop.workspace.remote.connection import RemoteConnection
 
 MODAL_PATH = "/workspace"
 ANSWER_SECONDS = 60
@@ -33,9 +34,9 @@ class Route:
         """What to run on the host, so that `argv` runs on the target with the same streams."""
         raise NotImplementedError
 
-    def connect(self) -> Link:
+    def connect(self) -> RemoteConnection:
         argv = ["sh", "-c", bundle.script(self.address.options.get("python"))]
-        return Link(on_host(self.command(argv)), bundle.payload(), self.seconds)
+        return RemoteConnection(on_host(self.command(argv)), bundle.payload(), self.seconds)
 
     def close(self) -> None:
         """Removes whatever it started."""
@@ -45,11 +46,11 @@ class Route:
         return [f"--{option}={value}"] if value else []
 
 
-def on_host(command: Sequence[str]) -> launch.Launch:
+def on_host(command: Sequence[str]) -> Launch:
     """With no provider key, which ssh's SendEnv or an engine's settings could pass on."""
     if not shutil.which(command[0]):
         raise WorkspaceError(f"{command[0]} is not installed, or not on the PATH.", "missing")
-    return launch.Launch(command, launch.local().env)
+    return Launch(command, environment_without_keys())
 
 
 class Ssh(Route):
@@ -66,7 +67,7 @@ class Ssh(Route):
         command += ["-p", options["port"]] if "port" in options else []
         return [*command, "--", self.address.name, f"exec {shlex.join(argv)}"]
 
-    def connect(self) -> Link:
+    def connect(self) -> RemoteConnection:
         try:
             return super().connect()
         except WorkspaceError as error:
@@ -96,7 +97,7 @@ class Modal(Route):
         )
 
     def command(self, argv: list[str]) -> list[str]:
-        wishes = {
+        arguments = {
             "image": self.address.name,
             "volume": self._volume,
             "path": self.path,
@@ -104,4 +105,4 @@ class Modal(Route):
             "argv": argv,
         }
         bridge = Path(__file__).with_name("modal_bridge.py")
-        return [sys.executable, "-P", str(bridge), json.dumps(wishes)]
+        return [sys.executable, "-P", str(bridge), json.dumps(arguments)]

@@ -60,17 +60,17 @@ class RemoteWorkspace(Workspace):
 
     def _connect(self) -> Connection:
         try:
-            link = self.route.connect()
+            connection = self.route.connect()
         except WorkspaceError as error:
             if error.code == "cancelled":
                 raise
             raise WorkspaceError(f"Cannot open {self.address.text}. {error}", error.code) from None
         try:
-            self._prepare(link)
+            self._prepare(connection)
         except BaseException:
-            link.close()
+            connection.close()
             raise
-        return link
+        return connection
 
     def _prepare(self, connection: Connection) -> None:
         self.facts = connection.request("target.prepare", {"variables": self._variables}, None)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from hintloop.workspace.patterns import within
 from hintloop.workspace.sandbox.layout import Layout
-from hintloop.workspace.sandbox.surroundings import TMP
+from hintloop.workspace.sandbox.shared_tmp import TMP
 
 # Without --cap-drop, root could undo the mounts. There is no --die-with-parent, which would
 # follow the thread that started the worker, and no --new-session, since the host has made one.

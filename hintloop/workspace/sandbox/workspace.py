@@ -15,11 +15,12 @@ from hintloop.workspace.connection import LOST, Connection
 from hintloop.workspace.launch import Launch
 from hintloop.workspace.patterns import within
 from hintloop.workspace.sandbox import blocks, bubblewrap, caches, seatbelt
-from hintloop.workspace.sandbox.layout import Layout, Surveyor, Wishes
-from hintloop.workspace.sandbox.surroundings import TMP, SharedTmp, tmp_entry
+from hintloop.workspace.sandbox.layout import Access, Layout, Surveyor
+from hintloop.workspace.sandbox.shared_tmp import TMP, SharedTmp, tmp_entry
 from hintloop.workspace.sandbox.system import probe
 from hintloop.workspace.sandbox.tripwire import Tripwire
 from hintloop.workspace.worker import wildcards
+from hintloop.workspace.worker.shell.output import ENDED_JOBS
 
 _ATTEMPTS = 3
 
@@ -30,14 +31,15 @@ class SandboxedWorkspace(Workspace):
     def __init__(
         self,
         launch: Launch,
-        wishes: Wishes,
+        access: Access,
         wanted: Callable[[], bool],
         network: Callable[[], bool],
     ) -> None:
         super().__init__(launch)
         self._plain = Workspace(launch)
-        self._folders, self._surveyor = wishes.folders, Surveyor(wishes)
+        self._folders, self._surveyor = access.folders, Surveyor(access)
         self._wanted, self._network = wanted, network
+        self._tmp = SharedTmp()
         self._lock = threading.RLock()
         self._current: _Confined | None = None
         self._all: weakref.WeakSet[_Confined] = weakref.WeakSet()
@@ -47,7 +49,7 @@ class SandboxedWorkspace(Workspace):
         self._notes: list[str] = []
         self._network_blocked = self._network_offered = False
 
-    @cached_property
+    @property
     def scratch(self) -> str:
         return self._plain.scratch
 
@@ -93,7 +95,7 @@ class SandboxedWorkspace(Workspace):
         with self._lock:
             self._check_tripwire()
             self._tmp.show_named(f"{body['command']} {body['state']['directory']}")
-            worker = self._refreshed()
+            worker = self._up_to_date_worker()
             self._tripwire = Tripwire(worker.layout, self._folders)
             self._running.add(ticket)
         try:
@@ -102,6 +104,8 @@ class SandboxedWorkspace(Workspace):
                 with self._lock:
                     self._jobs[reply["job"]] = worker
                     self._running.add(reply["job"])
+                    for job in [j for j in self._jobs if j not in self._running][:-ENDED_JOBS]:
+                        del self._jobs[job]
             elif reply.get("exit_code") == 0 and reply["output"]:
                 self._note_hidden_failure(str(body["command"]), reply["output"], worker.layout)
             return reply
@@ -143,7 +147,7 @@ class SandboxedWorkspace(Workspace):
         with self._lock:
             if self._current and self._current.alive:
                 return self._current
-            return self._refreshed()
+            return self._up_to_date_worker()
 
     def _check_tripwire(self) -> None:
         if self._tripwire:
@@ -153,7 +157,10 @@ class SandboxedWorkspace(Workspace):
     def _cache(self) -> str:
         return caches.cache_folder(self._folders[0], self.scratch)
 
-    def _refreshed(self) -> "_Confined":
+    def _up_to_date_worker(self) -> "_Confined":
+        if not self._current:
+            self._tmp.show([*self.launch.command, sys.base_prefix])
+            self._tmp.show_named(" ".join(self.launch.env.values()))
         attempts = 0
         while True:
             layout = self._surveyor.survey(
@@ -183,15 +190,8 @@ class SandboxedWorkspace(Workspace):
         env = caches.environment(self.launch.env, self._cache, self.scratch, layout.network)
         if system.name == "Seatbelt":
             return Launch(seatbelt.command(system.program, layout, worker), env)
-        return Launch(bubblewrap.command(system.program, layout, worker, self._tmp.private), env)
-
-    @cached_property
-    def _tmp(self) -> SharedTmp:
-        # Not inside scratch, where a command could swap it for a link before the next mount.
-        tmp = SharedTmp(self._own_folder())
-        tmp.show([*self.launch.command, sys.base_prefix])
-        tmp.show_named(" ".join(self.launch.env.values()))
-        return tmp
+        tmp = self._tmp.private.path
+        return Launch(bubblewrap.command(system.program, layout, worker, tmp), env)
 
     def real_paths(self, *paths: str) -> list[str]:
         # Answered here, since a confined command could tamper with a confined worker.
@@ -236,6 +236,7 @@ class SandboxedWorkspace(Workspace):
             self._check_tripwire()
             self._tripwire = None
             self._running.clear()
+        self._tmp.private.remove()
 
 
 class _Confined(Workspace):

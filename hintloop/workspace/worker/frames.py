@@ -11,7 +11,9 @@ if TYPE_CHECKING:
 
 _HEADER = struct.Struct(">Ii")
 _NO_DATA = -1
-MAX_FRAME = 256 * 1024 * 1024
+MAX_FRAME = 256 << 20
+_PIECE = 1 << 20  # memory follows what has arrived, not what a header claims
+_FIELDS = {"id": int, "op": str, "body": dict, "error": str, "code": str}
 
 
 def encode(message: dict[str, Any]) -> bytes:
@@ -28,12 +30,19 @@ def encode(message: dict[str, Any]) -> bytes:
 
 def read(stream: IO[bytes]) -> dict[str, Any]:
     """The next message. Raises EOFError at the end, and ValueError for what is not a frame."""
-    length, size = _HEADER.unpack(_exactly(stream, _HEADER.size))
-    if size < _NO_DATA or length + size > MAX_FRAME:
-        raise ValueError("not a frame")
-    message = json.loads(_exactly(stream, length))
-    if not isinstance(message, dict) or not isinstance(message.setdefault("body", {}), dict):
-        raise ValueError("not a message")
+    start = _exactly(stream, _HEADER.size + 1)
+    length, size = _HEADER.unpack_from(start)
+    # The brace gives stray bytes away at once, where their "length" might never arrive.
+    if not start.endswith(b"{") or length < 2 or size < _NO_DATA or length + size > MAX_FRAME:
+        raise ValueError(f"{start!r} does not start a frame.")
+    try:
+        message: dict[str, Any] = json.loads(b"{" + _exactly(stream, length - 1))
+    except (ValueError, RecursionError):
+        raise ValueError("A frame does not hold JSON.") from None
+    message.setdefault("body", {})
+    for name, kind in _FIELDS.items():
+        if name in message and not isinstance(message[name], kind):
+            raise ValueError(f"A frame's {name} has the wrong type.")
     if size != _NO_DATA:
         message["body"]["data"] = _exactly(stream, size)
     return message
@@ -42,7 +51,7 @@ def read(stream: IO[bytes]) -> dict[str, Any]:
 def _exactly(stream: IO[bytes], size: int) -> bytes:
     parts = []
     while size:
-        if not (part := stream.read(size)):
+        if not (part := stream.read(min(size, _PIECE))):
             raise EOFError
         parts.append(part)
         size -= len(part)

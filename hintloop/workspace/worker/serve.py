@@ -34,10 +34,13 @@ class Server:
         with suppress(EOFError):
             while True:
                 message = frames.read(source)
+                number = message.get("id")
+                if number is None or ("op" in message and number in self._calls):
+                    raise ValueError("A request has no id of its own.")
                 if "op" in message:
-                    call = self._calls[message["id"]] = Call(message["id"], self._send)
+                    call = self._calls[number] = Call(number, self._send)
                     self._hand_over(call, message)
-                elif cancelled := self._calls.get(message["id"]):
+                elif cancelled := self._calls.get(number):  # an id alone cancels
                     cancelled.cancel()
 
     def finish(self) -> None:
@@ -55,10 +58,10 @@ class Server:
             inbox = self._idle.pop()
         else:
             inbox = SimpleQueue()
-            threading.Thread(target=self._attend, args=(inbox,), daemon=True).start()
+            threading.Thread(target=self._answer_all, args=(inbox,), daemon=True).start()
         inbox.put((call, message))
 
-    def _attend(self, inbox: SimpleQueue[tuple[Call, dict[str, Any]]]) -> None:
+    def _answer_all(self, inbox: SimpleQueue[tuple[Call, dict[str, Any]]]) -> None:
         while True:
             self._answer(*inbox.get())
             if len(self._idle) >= _SPARE_THREADS:
@@ -103,6 +106,8 @@ def main() -> None:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())  # so that its children end with it
     try:
         server.serve(source)
+    except ValueError as error:  # nothing after it can be trusted
+        print(f"The worker got a bad message. {error}", file=sys.stderr, flush=True)
     finally:
         signal.signal(signal.SIGTERM, lambda *_: None)
         server.finish()

@@ -11,7 +11,7 @@ from functools import cache
 from .. import survey
 from ..call import Call, Refusal, at_exit
 from . import system
-from .output import SHOWN_BYTES, UNREAD_BYTES, Output
+from .output import ENDED_JOBS, SHOWN_BYTES, UNREAD_BYTES, Output
 from .process import Process
 from .state import MAX_VALUE, Shell, blank
 
@@ -39,24 +39,24 @@ def run(
     state: dict[str, Any],
     scratch: str,
     timeout: float | None = None,
-    patience: float | None = None,
+    job_after: float | None = None,
     keep_state: bool = True,
 ) -> dict[str, Any]:
-    """Runs a command. It is killed after `timeout` seconds, and is a job after `patience`."""
+    """Runs a command. It is killed after `timeout` seconds, and is a job after `job_after`."""
     directory = state["directory"]
     if (nearest := _nearest_folder(directory)) != directory:
         # In any other folder, a command such as `rm -r *` would mean something else.
         return {"status": "not started", "state": {**state, "directory": nearest}}
     with suppress(OSError):  # a command may have cleared the temporary folder
         os.mkdir(scratch, 0o700)
-    if patience == 0:
+    if job_after == 0:
         return _make_job(_start(command, state, scratch), timeout)
     if keep_state and not _shell().base:
         _learn_base(call, directory, scratch)
     state_file = _new_path(scratch, "state") if keep_state else ""
     process = _start(command, state, scratch, state_file)
-    if not _follow(call, process, patience or timeout, live=keep_state):
-        if patience:
+    if not _follow(call, process, job_after or timeout, live=keep_state):
+        if job_after:
             return {**_make_job(process, timeout), "output": process.output.take()}
         process.stop("timed out", _GRACE)
     process.output.close()
@@ -100,15 +100,14 @@ def _learn_base(call: Call, directory: str, scratch: str) -> None:
         process.stop("timed out", _CANCEL_GRACE)
     process.output.close()
     _shell().base = _shell().collect(state_file) or _shell().base
-    if call.cancelled:
-        raise Refusal("Cancelled before it started.", "cancelled")
+    call.check_cancelled()
 
 
 def _follow(call: Call, process: Process, seconds: float | None, live: bool) -> bool:
     """Waits for the command's end, which a cancellation brings on. False if time runs out."""
-    call.on_cancel(process.news.set)
+    call.on_cancel(process.wake_up.set)
     deadline = time.monotonic() + (seconds or float("inf"))
-    while not process.news.wait(min(deadline - time.monotonic(), _LIVE_SECONDS)):
+    while not process.wake_up.wait(min(deadline - time.monotonic(), _LIVE_SECONDS)):
         if time.monotonic() >= deadline:
             return False
         if live and (text := process.output.take_live()):
@@ -136,6 +135,8 @@ def _make_job(process: Process, timeout: float | None) -> dict[str, Any]:
 
     job = os.urandom(6).hex()  # which a later worker will not take for one of its own
     _jobs[job] = process
+    for old in [name for name, other in _jobs.copy().items() if not other.alive][:-ENDED_JOBS]:
+        _jobs.pop(old, None)
     if timeout:
         threading.Thread(target=expire, args=(timeout,), daemon=True).start()
     return {"status": "running", "job": job, "output": None}
@@ -148,7 +149,7 @@ def _nearest_folder(path: str) -> str:
 
 
 def statuses(call: Call, jobs: list[str]) -> dict[str, Any]:
-    return {"jobs": [_jobs[job].status() if job in _jobs else {"status": "lost"} for job in jobs]}
+    return {"jobs": [p.status() if p else {"status": "lost"} for p in map(_jobs.get, jobs)]}
 
 
 def read(call: Call, job: str, to_filter: bool = False) -> dict[str, Any]:
@@ -169,6 +170,6 @@ def kill(call: Call, job: str) -> dict[str, Any]:
 
 
 def _job(name: str) -> Process:
-    if name not in _jobs:
+    if not (process := _jobs.get(name)):
         raise Refusal("The job was lost when the workspace stopped.", "lost")
-    return _jobs[name]
+    return process

@@ -17,6 +17,7 @@ UNREAD_BYTES = 1 << 20  # held for a job's filter to search
 LIVE_BYTES = 32_000  # in one piece of live output
 SAVED_BYTES = 64 << 20  # in one command's file
 ALL_SAVED_BYTES = 256 << 20  # in the files of commands that have ended
+ENDED_JOBS = 100  # whose status and unread output are kept
 
 _LONGEST_LINE = 1 << 16
 _NUL = "\N{SYMBOL FOR NULL}".encode()  # a real one would make Read take the file for a binary

@@ -26,10 +26,10 @@ class Process:
     ) -> None:
         self.output = output
         self.ended = threading.Event()  # the shell has gone, and all that it printed is in
-        self.news = threading.Event()  # wakes the request that waits for it
+        self.wake_up = threading.Event()  # for the request that waits for it
         self._code: int | None = None
         self._stopped: str | None = None
-        self._last_word = os.urandom(16).hex().encode()
+        self._end_mark = os.urandom(16).hex().encode()
         source, sink = os.pipe()
         try:
             self._tree = ProcessTree(argv, directory, env, sink)
@@ -61,7 +61,7 @@ class Process:
         # A child may hold the pipe for ever, so the end is marked in the stream itself.
         while True:
             with suppress(BlockingIOError):  # some programs leave the pipe non-blocking
-                os.write(sink, self._last_word)
+                os.write(sink, self._end_mark)
                 break
             time.sleep(0.001)
         os.close(sink)
@@ -70,14 +70,14 @@ class Process:
         held = b""
         while data := os.read(source, _CHUNK):
             if not self.alive and not self.ended.is_set():
-                data, found, held = (held + data).partition(self._last_word)
+                data, found, held = (held + data).partition(self._end_mark)
                 if not found:
-                    data, held = data[: -len(self._last_word)], data[-len(self._last_word) :]
+                    data, held = data[: -len(self._end_mark)], data[-len(self._end_mark) :]
                     self.output.add(data)
                     continue
                 self.output.add(data + held)
                 self.ended.set()
-                self.news.set()
+                self.wake_up.set()
             elif self.output.closed:
                 time.sleep(0.001)  # read, since a closed pipe would kill a server, but in no hurry
             else:

@@ -19,15 +19,15 @@ _NEEDS_PYTHON = (
 )
 
 
-class Link(Connection):
+class RemoteConnection(Connection):
     """Sends `payload`, and waits until the far end is ready."""
 
     def __init__(self, launch: Launch, payload: bytes, seconds: float) -> None:
         self._payload, self._seconds = payload, seconds
-        self._said = b""
+        self._errors = b""
         super().__init__(launch)
 
-    def _greet(self) -> None:
+    def _handshake(self) -> None:
         self._listener = threading.Thread(target=self._listen, daemon=True)
         self._listener.start()
         token, answer = current_token.get() or CancelToken(), start_thread(self._await_ready)
@@ -48,7 +48,7 @@ class Link(Connection):
         if self.process.returncode == NO_PYTHON:
             raise WorkspaceError(_NEEDS_PYTHON, "no_python")
         silence = "" if answered else f"No answer came in {self._seconds:g} seconds. "
-        problem = f"{silence}{self._last_words()}".strip()
+        problem = f"{silence}{self._error_output()}".strip()
         raise WorkspaceError(problem or f"It ended with code {self.process.returncode}.", "launch")
 
     def _await_ready(self) -> bool:
@@ -67,8 +67,8 @@ class Link(Connection):
         # Always read, since a verbose ssh or a long download would fill the pipe and stall.
         with cast(IO[bytes], self.process.stderr) as errors, suppress(OSError, ValueError):
             while data := errors.read(65536):
-                self._said = (self._said + data)[-_KEPT_BYTES:]
+                self._errors = (self._errors + data)[-_KEPT_BYTES:]
 
-    def _last_words(self) -> str:
+    def _error_output(self) -> str:
         self._listener.join(1)  # a proxy or a shared connection can keep the pipe open
-        return printable(" ".join(self._said.decode("utf-8", "replace").split()))
+        return printable(" ".join(self._errors.decode("utf-8", "replace").split()))
