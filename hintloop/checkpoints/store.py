@@ -69,7 +69,9 @@ class Store:
             if not path.exists():  # closing any handle on it would drop this process's locks
                 with suppress(FileExistsError):
                     path.touch(0o600, exist_ok=False)
-        self.db = sqlite3.connect(path or "", 0.05, isolation_level=None, check_same_thread=False)
+        self.db = sqlite3.connect(
+            path or "", timeout=0.05, isolation_level=None, check_same_thread=False
+        )
         self.sql = self.db.execute
         self._prepared = False
 

@@ -14,7 +14,7 @@ from hintloop.config.secrets import Secrets
 from hintloop.config.services import KEY_VARIABLES
 from hintloop.config.variables import NAMES, Variables, load_variables
 from hintloop.errors import MissingKey
-from hintloop.providers.models import Models
+from hintloop.providers.model_set import ModelSet
 from hintloop.testing import Fail
 
 URL = "http://127.0.0.1:1/v1"  # never contacted
@@ -215,7 +215,9 @@ def test_a_project_redirects_or_starts_nothing_until_it_is_trusted(project, text
 )
 def test_a_small_model_that_does_not_fit_is_ignored(project, text, trusted, small):
     (project / ".env").write_text(text)
-    models = Models(load_variables(project, trusted=trusted), Secrets(), "ollama", "big", None, URL)
+    models = ModelSet(
+        load_variables(project, trusted=trusted), Secrets(), "ollama", "big", None, URL
+    )
     assert models.small.id == small
     assert len(models.notices) == (models.small is models.main)
 
