@@ -93,6 +93,7 @@ def test_importing_the_tool_loads_no_heavy_library():
 def test_cancelling_stops_a_download_by_a_process_with_no_keys_or_telemetry(
     hub, state, monkeypatch
 ):
+    pytest.importorskip("tokenizers")
     asked, over = threading.Event(), threading.Event()
     hub(lambda *_: (asked.set(), over.wait(60), (404, {}, b""))[-1])
     monkeypatch.setenv("OPENAI_API_KEY", "dummy")

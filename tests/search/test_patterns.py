@@ -75,6 +75,7 @@ def test_syntax(lines, pattern, hit, miss):
         ("a[", r"\["),
         ("*.py", ".*"),
         (r"a\nb", "multiline"),
+        ("\\Qa\nb", "multiline"),
         (r"C:\Users\me", r"\U"),
         ("a\\", "backslash"),
         ("[z-a]", "range"),
@@ -83,6 +84,7 @@ def test_syntax(lines, pattern, hit, miss):
         ("a{9999}" * 11, "100,000"),
         ("(" * 500, "deep"),
         pytest.param("[a" + "&&a" * 3000 + "]", "deep", id="a chain of set operations"),
+        (r"\p{a|b}", "backslash"),
         ("[[:nope:]]", "not a class"),
         (r"\x{110000}", "code"),
     ],
@@ -110,7 +112,7 @@ def test_only_multiline_crosses_a_line_break(lines, gap):
 def test_a_return_is_part_of_the_line_break_unless_it_is_asked_for(lines):
     assert lines(";$", "a;\r\nb\r\n") == [1]
     assert lines(r"\s+$", "a\r\nb \r\n") == [2]
-    assert lines(r"\r$", "a\nb\r\n") == [2]
+    assert lines(r"\r$", "a\nb\r\n") == lines("\\Qb\r", "a\nb\r\n") == [2]
 
 
 def test_nothing_matches_after_the_last_line(lines):

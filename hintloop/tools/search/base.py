@@ -26,9 +26,9 @@ class SearchTool(BaseTool):
 
     def request(self, op: str, path: str, **body: Any) -> Json:
         """Also tells the worker where ignore files start to count, and what it must not show."""
-        scope = {"project": self.state.root, "hidden": list(self.state.policy.hidden)}
+        body |= {"path": path, "project": self.state.root, "hidden": list(self.state.policy.hidden)}
         try:
-            return self.workspace.request(op, None, path=path, **scope, **body)
+            return self.workspace.request(op, **body)
         except WorkspaceError as error:
             if error.code not in ("ENOENT", "ENOTDIR"):
                 raise

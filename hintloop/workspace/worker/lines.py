@@ -5,7 +5,7 @@ from __future__ import annotations
 import codecs
 from itertools import chain
 
-from .call import Call, Refusal
+from .call import Call
 from .marks import split_mark
 
 TYPE_CHECKING = False
@@ -56,8 +56,7 @@ class _Text:
     def __iter__(self) -> Iterator[tuple[str, int]]:
         ended, data = 0, b"-"
         while data:
-            if self._call.cancelled:
-                raise Refusal("Cancelled.", "cancelled")
+            self._call.check_cancelled()
             data = self._file.read(CHUNK)
             if chunk := self._decode(data, not data):
                 ends = chunk.count("\n")

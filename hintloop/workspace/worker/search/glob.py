@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from time import monotonic
 
-from ..call import Call, Refusal
+from ..call import Call
 from ..globs import GlobSet
 from ..ignore import Hidden
 from ..walk import Folder, path_order, require_folder
@@ -51,8 +51,7 @@ def run(
         else:
             top, wanted = Folder.at(base, project, hidden), [p or "/*" for p in patterns]
             for paths in _matches(top, wanted, excluded.at(base), spared):
-                if call.cancelled:
-                    raise Refusal("Cancelled.", "cancelled")
+                call.check_cancelled()
                 found.update(paths)
                 if len(found) > 2 * most and len(bases) == 1:  # with more, a path can come twice
                     dropped, found = dropped + len(found) - most, _shallowest(found, most)

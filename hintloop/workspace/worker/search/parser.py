@@ -16,7 +16,7 @@ _FLAGS = re.compile(r"\(\?([imsxuUR-]+)\)")
 _REFERENCE = re.compile(r"\\([1-9])|\\k<(\w+)>|\(\?P=(\w+)\)")
 _QUOTED = re.compile(r"\\Q(.*?)(?:\\E|\Z)", re.DOTALL)
 _CODE = re.compile(r"\\(?:[xuU]\{([0-9a-fA-F]{1,8})\}|x(\w\w)|u(\w{4})|U(\w{8}))")
-_PROPERTY = re.compile(r"\\([pP])(?:\{([^}]+)\}|(\w))")
+_PROPERTY = re.compile(r"\\([pP])(?:\{(\^?[\w =:&.-]+)\}|(\w))")
 _POSIX = re.compile(r"\[:(\^?)(\w+):\]")
 _ANCHOR = re.compile(r"\\b\{(?:start|end)(?:-half)?\}|\\[bBAzZ<>K]|[$^]")
 _SHORTHAND = re.compile(r"\\[dDwWsSh]")
@@ -111,7 +111,7 @@ class Parser:
             elif found := self._take(_COUNT):
                 _repeat(branches[-1], found, "U" in flags)
             elif found := self._take(_QUOTED):
-                branches[-1] += [Node("char", char, "i" in flags) for char in found[1]]
+                branches[-1] += [self._literal(char, "i" in flags) for char in found[1]]
             else:
                 branches[-1].append(self._atom(flags, depth))
         return branches
@@ -131,8 +131,12 @@ class Parser:
             return Node("set", self._within_line(self._set(depth)), fold)
         if source := self._shorthand():
             return Node("set", self._within_line(source), fold and source[1] in "pP")
-        if (char := self._char()) == "\n" and not self._multiline:
+        return self._literal(self._char(), fold)
+
+    def _literal(self, char: str, fold: bool) -> Node:
+        if char == "\n" and not self._multiline:
             raise ValueError("it holds a line break. Set multiline to match across lines")
+        self.names_return |= char == "\r"
         return Node("char", char, fold)
 
     def _group(self, found: re.Match[str], flags: set[str], depth: int) -> Node:

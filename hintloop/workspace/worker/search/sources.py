@@ -44,8 +44,7 @@ def listing(
 def _names(call: Call, path: str, project: str, hidden: list[str]) -> Iterator[str]:
     if os.path.isdir(path):
         for entry in walk(path, project, hidden):
-            if call.cancelled:
-                raise Refusal("Cancelled.", "cancelled")
+            call.check_cancelled()
             yield entry.path
     elif not Hidden(hidden).covers(path):
         yield path

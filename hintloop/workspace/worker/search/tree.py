@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-from ..call import Call, Refusal
+from ..call import Call
 from ..globs import GlobSet
 from ..walk import Folder, is_link, require_folder
 
@@ -47,8 +47,7 @@ def run(
 def _listing(
     call: Call, node: dict[str, Any], folder: Folder, globs: GlobSet
 ) -> tuple[list[Entry], list[Entry]]:
-    if call.cancelled:
-        raise Refusal("Cancelled.", "cancelled")
+    call.check_cancelled()
     try:
         folders, others = folder.scan()
     except OSError as error:
