@@ -173,6 +173,10 @@ def test_list_tools_needs_no_key(cli, monkeypatch):
     assert code == 0 and len(out.splitlines()) == 16 and out.startswith("Read ")
 
 
+def test_the_schema_of_the_events_is_printed(cli):
+    assert "TextDelta" in json.loads(cli("events", bare=True)[1])["$defs"]
+
+
 def test_the_demo_mends_a_test_and_says_that_it_is_scripted(cli):
     code, out, _ = cli("demo", bare=True)
     assert code == 0 and "scripted" in out.splitlines()[0]

@@ -230,6 +230,8 @@ async def test_mentions_and_images_reach_the_model(connect, server, project):
         await editor.say(
             "Compare ", link, " with", schema.EmbeddedResourceContentBlock(resource=unsaved), image
         )
+        await editor.agent.load_session(cwd=editor.cwd, session_id=editor.id, mcp_servers=[])
+    assert [u.content.type for u in editor.of("user_message_chunk")] == ["text", "image"]
     words, picture = server.requests[0]["messages"][0]["content"][:2]
     assert words["text"].startswith(f"Compare {project}/a b.py with {project}/c.py#L1:2 [Image 1]")
     assert "unsaved = 1" in words["text"] and picture["type"] == "image"

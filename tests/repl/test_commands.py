@@ -9,7 +9,7 @@ from support import eventually, sent
 from hintloop import list_conversations
 from hintloop.cli import main
 from hintloop.cli.repl import mentions, runs
-from hintloop.cli.repl.terminal import Entry
+from hintloop.cli.repl.terminal import PROMPT, Entry
 from hintloop.cli.repl.terminal.plain import PlainTerminal
 from hintloop.testing import Call, Fail
 
@@ -156,6 +156,19 @@ def test_what_is_sent_while_a_run_stops_is_not_taken_as_steering(pipe, monkeypat
 
     monkeypatch.setattr(runs._Request, "_handle", stop_and_send)
     assert "Stopped after" in pipe("go") and set(taken) == {False}
+
+
+def test_a_bug_in_a_command_costs_neither_the_session_nor_a_key(pipe, server, monkeypatch):
+    monkeypatch.setattr("hintloop.CodingAgent.export", Mock(side_effect=KeyError(server.api_key)))
+    out = pipe("/export", "/todos", code=1)
+    assert "This is a bug" in out and "no TODOs" in out and server.api_key not in out
+
+
+def test_a_resumed_conversation_shows_the_loops_objection_as_a_notice(pipe, make_agent):
+    with make_agent(check="echo wrong; false") as agent:
+        agent.run("Fix it").wait()
+    out = pipe(f"/resume {agent.conversation_id}")
+    assert out.count(PROMPT) == 2 and "\n! From hintloop" in out
 
 
 def test_a_failed_run_sets_the_exit_code(pipe, server):
