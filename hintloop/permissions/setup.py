@@ -18,7 +18,7 @@ from hintloop.system_state import SystemState
 from hintloop.workspace import Workspace, launch
 from hintloop.workspace.machine import Machine
 from hintloop.workspace.sandbox import SandboxedWorkspace, probe
-from hintloop.workspace.sandbox.layout import Wishes
+from hintloop.workspace.sandbox.layout import Access
 
 if TYPE_CHECKING:
     from hintloop.workspace.remote.workspace import RemoteWorkspace
@@ -112,10 +112,10 @@ def _workspace(
     # Held weakly, so that dropping an agent ends its workers at once.
     policy, owner = state.policy, weakref.proxy(state)
     denied = policy.deny.paths
-    wishes = Wishes(policy.folders, writable, denied["read"], denied["edit"])
+    access = Access(policy.folders, writable, denied["read"], denied["edit"])
     return SandboxedWorkspace(
         plain,
-        wishes,
+        access,
         wanted=lambda: choice == "on" or owner.permission_mode != "bypass",
         network=lambda: policy.network,
     )

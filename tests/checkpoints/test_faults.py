@@ -12,6 +12,7 @@ import pytest
 from hintloop import ConversationError
 from hintloop.errors import WorkspaceError
 from hintloop.permissions.actions import Action
+from hintloop.permissions.policy import Policy
 from hintloop.workspace.worker import checkpoint_restore
 from hintloop.workspace.worker.call import Call
 
@@ -139,7 +140,15 @@ def test_a_damaged_store_is_replaced(make_actor, home):
     assert second.undo().restored == ["b"]
 
 
-@pytest.mark.parametrize("damage", ["DELETE FROM contents", "UPDATE contents SET data = x'0102'"])
+@pytest.mark.parametrize(
+    "damage",
+    [
+        "DELETE FROM contents",
+        "UPDATE contents SET data = x'0102'",
+        "UPDATE contents SET data = x''",
+        "UPDATE changes SET before = '?odd' WHERE before != ''",
+    ],
+)
 def test_nothing_is_deleted_if_a_saved_copy_is_unusable(actor, project, put, home, damage):
     put({"a": "only copy"})
     actor.shell("mv a b")
@@ -230,3 +239,34 @@ def test_other_projects_make_room_unless_a_call_is_running(make_actor, tmp_path)
         assert new.undo().restored == ["a"]
     assert busy.undo().restored == ["a"]
     assert idle.undo().not_covered == ["."]
+
+
+def test_a_checkpoint_that_waits_for_another_writer_can_be_cancelled(actor, home, monkeypatch):
+    actor.shell("true")
+    actor.checkpoints.diff(actor.run)
+    waiting = threading.Event()
+    monkeypatch.setattr(time, "sleep", lambda _: waiting.set())
+    with closing(sqlite3.connect(store_of(home))) as other:
+        other.execute("BEGIN IMMEDIATE")
+        actor.checkpoints.before(action := Action("command"))
+        waiting.wait()
+        assert actor.checkpoints.after(action).result() == []
+    actor.shell("touch a")
+    assert (actor.undo().restored, list(actor.checkpoints.notices)) == (["a"], [])
+
+
+def test_a_store_that_has_long_been_idle_is_deleted(actor, home):
+    (home / "checkpoints").mkdir()
+    (idle := home / "checkpoints/idle.db").touch()
+    os.utime(idle, (0, time.time() - 61 * 24 * 3600))
+    actor.shell("touch a")
+    actor.close()
+    assert not idle.exists()
+
+
+def test_a_path_that_has_since_been_denied_is_left(actor, project):
+    actor.shell("touch a b")
+    actor.state.policy = Policy([str(project)])
+    actor.state.policy.deny.add_all(["Read(a)"])
+    report = actor.undo()
+    assert (report.restored, report.conflicts) == (["b"], ["a"])

@@ -62,6 +62,9 @@ TABLE = {
     """,
     # Read-only, but it may read outside the project, where only a sandbox hides credentials.
     "aaar rrrr": r"""
+        for i in 1 2; do cat a.txt; cd src; done
+        cd a; cd b; cd c; cd d; cd e; cat a.txt
+        cat 'a'*'b'
         cat /etc/passwd
         cat ../project2/x
         cat outward/x
@@ -185,6 +188,8 @@ TABLE = {
         ls &&
         echo ${a:-`id`}
         $program x
+        env $program x
+        sh -c 'ls <> a'
     """,
     # Denied by a rule.
     "xxxx xxxx": r"""
@@ -203,6 +208,11 @@ TABLE = {
         for i in 1; do git push; done
         time for i in 1; do git push; done
         git push; echo 'open
+        if ls <> a; then sudo git push; fi
+        sh -c 'ls <> a; curl x'
+        sh <<< 'git push'
+        alias up='git push'
+        nice nice nice nice nice nice nice nice nice nice curl x
         echo x > locked/a
         rm locked/a
     """,

@@ -1,5 +1,6 @@
 """In the sandbox, a command asks if it would destroy a file of the user's that undo leaves out."""
 
+import subprocess
 import time
 
 import pytest
@@ -72,3 +73,21 @@ def test_a_copy_onto_a_path_denied_to_edit_is_refused(judge):
     command = judge("auto", True, deny=["Edit(.env)"]).command
     assert command("cp .env.example .env").decision == "deny"
     assert command("cp .env backup").decision == "allow"
+
+
+@pytest.mark.parametrize(
+    ("command", "leaves"),
+    [
+        ("git worktree prune", True),
+        ("git checkout other", True),
+        ("git reset --hard", True),
+        ("git checkout -b new", False),
+        ("git checkout file", False),
+        ("git worktree add a && git worktree remove a", False),
+    ],
+)
+def test_git_leaves_the_sandbox_where_it_would_be_left_half_done(judge, project, command, leaves):
+    subprocess.run(["git", "init", "-q", project.parent], check=True)
+    (project / "file").touch()
+    verdict = judge("auto", True).command(command)
+    assert (verdict.decision, verdict.unconfined) == ("ask" if leaves else "allow", leaves)

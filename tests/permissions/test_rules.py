@@ -250,3 +250,24 @@ def test_a_read_only_sub_agent_stays_in_plan_mode(judge):
     j = judge("bypass", allow=["Bash", "Edit"])
     j.state = j.state.child(read_only=True)
     assert decisions(j.command, "ls", "touch a") + " " + j.edit("a").decision == "allow deny deny"
+
+
+def test_a_host_is_compared_in_one_spelling(judge):
+    j = judge(deny=["WebFetch(domain:bücher.example)"], allow=["WebFetch(domain:*)"])
+    urls = ("https://xn--bcher-kva.example/", "https://A.BÜCHER.example./", "https://é..example/")
+    assert decisions(lambda url: j("WebFetch", "fetch", url), *urls) == "deny deny allow"
+
+
+def test_only_a_star_is_special_in_a_command_rule(judge):
+    j = judge("ask", allow=["Bash(tool '[ab]?' * done)"])
+    commands = (
+        "tool '[ab]?' x y done",
+        "tool '[ab]?' x done z",
+        "tool ax x done",
+        "tool '[ab]?' x done2",
+    )
+    assert decisions(j.command, *commands) == "allow allow ask ask"
+
+
+def test_no_rule_is_offered_that_could_not_be_read_back(judge):
+    assert judge("ask").command("ls > a # it's new").rules == ()

@@ -153,3 +153,17 @@ def test_a_clones_bad_deny_rule_does_not_stop_the_agent(judge, theirs):
     theirs.write_text(json.dumps({"version": 1, "deny": ["Read(a\0)", "Read(\ud800)", "Read(b)"]}))
     j = judge()
     assert (len(j.setup.notices), j.read("b").decision) == (2, "deny")
+
+
+def test_the_users_file_counts_once_where_it_is_also_the_projects(project, theirs, monkeypatch):
+    monkeypatch.setenv("HINTLOOP_HOME", str(theirs.parent))
+    theirs.write_text('{"allow": ["A"]}')
+    settings = load_settings(project)
+    assert (settings.get("allow"), settings.notices, needs_trust(project)) == (["A"], [], [])
+
+
+def test_a_rule_that_cannot_be_stored_holds_for_this_agent(judge, home):
+    (home / "projects").touch()
+    j = judge("ask")
+    j.state.policy.remember(["Bash(make)"])
+    assert "Cannot save" in j.setup.notices[0] and j.command("make").decision == "allow"

@@ -44,6 +44,8 @@ def test_lists_and_pipelines_are_grouped_as_in_bash():
         ("a \\\n  b &&\\\n c", "a c"),
         ("echo é; r'm' x; \"l\"s", "echo rm ls"),
         ("# nothing", ""),
+        ("a[$(b)]=1 c; X=1 Y=$(d)", "b c d"),
+        ("[[ $(a) =~ ^x+$ && -f y ]]; [ ! -f x -a -d y ]", "a [[ ["),
         ("echo === a ===; b; echo ==; c =~ d; [ a == b ]", "echo b echo c ["),
         ("time (a | b); time for i in 1; do c; done; time { d; }; time e", "a b c d time"),
         ("python - <<'PY'\nPYTHON = 1\n  PY\nPY\nls", "python ls"),
@@ -89,6 +91,9 @@ def test_a_word_has_its_value_where_that_is_known(text, value, pattern):
     [
         "echo 'open",
         "ls &&",
+        "ls \0",
+        "echo 'a'" + " ==" * 60,
+        "cat <<'E+F'\nE+F",
         "ec\\\nho a",
         "echo \\ #; rm x",
         "echo 'q'\\ z",

@@ -26,9 +26,6 @@ class Access:
     unwritable: PathPatterns
 
 
-Wishes = Access
-
-
 @dataclass(frozen=True)
 class Layout:
     """Real paths. A worker stays only as long as this stays equal."""
