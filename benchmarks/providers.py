@@ -7,13 +7,33 @@ from hintloop.config.choice import Choice
 from hintloop.config.services import find_service
 from hintloop.events import Usage
 from hintloop.messages import text_message, tool_message
-from hintloop.providers import Request, call_block, prices
+from hintloop.providers import Request, prices
+from hintloop.providers.model import Model
 from hintloop.providers.options import Options
-from hintloop.providers.wires import open_wire
+from hintloop.runtime import Caller, shared
+from hintloop.testing import Call, Reply, ScriptedServer
 from hintloop.tool_registry import ToolRegistry
 
-URL = "http://127.0.0.1:1"  # nothing is sent
 TOOLS = ToolRegistry(user_tools=False).get_schemas()
+REPLY = Reply("That looks right so far. " * 5, [Call("Bash", {"command": "make check " * 4})])
+
+
+async def ignore(event):
+    pass
+
+
+async def request_times(choice, turns):
+    """Of the loop's thread alone, which leaves out the server's work."""
+    model, times = Model(choice, Options()), []
+    messages = [text_message("user", "Fix the test"), text_message("hint", "cwd: /project")]
+    for _ in range(turns):
+        request, start = Request("Be brief.", TOOLS, messages, "one"), time.thread_time()
+        reply = await model.complete(request, ignore, Caller(shared))
+        times.append((time.thread_time() - start) * 1000)
+        messages.append({"role": "assistant", "content": reply.content})
+        messages += [tool_message(reply.content[-1]["id"], "a line of code\n" * 140), messages[1]]
+    await model.aclose()
+    return times
 
 
 def milliseconds(function, *args):
@@ -22,24 +42,14 @@ def milliseconds(function, *args):
     return (time.process_time() - start) * 1000
 
 
-def body_times(wire_name):
-    wire = open_wire(Choice(find_service(f"compatible-{wire_name}"), "model", URL, ""), Options())
-    messages = [text_message("user", "Fix the test"), text_message("hint", "cwd: /project")]
-    for turn in range(200):
-        call = call_block(f"call_{turn}", "Read", '{"file_path": "a.py"}')
-        messages.append({"role": "assistant", "content": [call]})
-        messages += [tool_message(call["id"], "a line of code\n" * 140), messages[1]]
-        yield milliseconds(wire.body, Request("Be brief.", TOOLS, messages, "one"))
-
-
 def main():
-    for name in ("anthropic", "chat", "responses"):
-        times = list(body_times(name))
+    for wire in ("anthropic", "chat", "responses"):
+        with ScriptedServer(otherwise=REPLY, keep_requests=1) as server:
+            choice = Choice(find_service(f"compatible-{wire}"), "model", f"{server.url}/v1", "key")
+            times = shared.submit(request_times(choice, 200)).result()
         early, late = statistics.median(times[:10]), statistics.median(times[-10:])
-        print(f"{name} body: {early:.2f} ms at turns 1-10, {late:.2f} ms at turns 191-200")
-    import openai  # noqa: F401  (an SDK is loaded by then, and with it pydantic)
-
-    choice = Choice(find_service("anthropic"), "claude-sonnet-5-5", URL, "")
+        print(f"{wire} request: {early:.1f} ms at turns 1-10, {late:.1f} ms at turns 191-200")
+    choice = Choice(find_service("anthropic"), "claude-sonnet-5-5", server.url, "")
     print(f"loading the prices: {milliseconds(prices.look_up, choice):.0f} ms")
     cost, usage = prices.look_up(choice).cost, Usage(9000, 8000, 500, 200)
     each = statistics.median(milliseconds(cost, usage) for _ in range(200))

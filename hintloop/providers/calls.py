@@ -10,11 +10,7 @@ from hintloop.messages import CallBlock
 from hintloop.text import one_line
 
 PORTABLE_ID = re.compile(r"[a-zA-Z0-9_-]{1,40}")  # what every provider takes
-_MAX_DEPTH = 64
-
-
-def new_call_id() -> str:
-    return f"call_{secrets.token_hex(8)}"
+MAX_DEPTH = 64
 
 
 class CallIds:
@@ -27,7 +23,7 @@ class CallIds:
     def claim(self, wanted: object) -> str:
         call_id = wanted if isinstance(wanted, str) else ""
         if not PORTABLE_ID.fullmatch(call_id) or call_id in self._used or call_id in self._given:
-            call_id = new_call_id()
+            call_id = f"call_{secrets.token_hex(8)}"
         self._given.add(call_id)
         return call_id
 
@@ -42,8 +38,8 @@ def call_block(call_id: str, name: str, arguments: str) -> CallBlock:
     else:
         if not isinstance(parsed, dict | None):
             problem = "must be a JSON object"
-        elif _too_deep(parsed):
-            problem = f"are nested more than {_MAX_DEPTH} deep"
+        elif too_deep(parsed):
+            problem = f"are nested more than {MAX_DEPTH} deep"
         else:
             block["input"] = parsed or {}
             return block
@@ -51,11 +47,11 @@ def call_block(call_id: str, name: str, arguments: str) -> CallBlock:
     return block
 
 
-def _too_deep(value: Any, room: int = _MAX_DEPTH) -> bool:
+def too_deep(value: Any, room: int = MAX_DEPTH) -> bool:
     if not isinstance(value, dict | list):
         return False
     items = value.values() if isinstance(value, dict) else value
-    return room == 0 or any(_too_deep(item, room - 1) for item in items)
+    return room == 0 or any(too_deep(item, room - 1) for item in items)
 
 
 def mend_name(call: CallBlock) -> None:

@@ -11,7 +11,7 @@ from hintloop.events import Emit, Event, ToolCallDelta, Usage
 from hintloop.providers import prices, search
 from hintloop.providers.options import Options
 from hintloop.providers.protocol import Provider, Reply, Request
-from hintloop.providers.replies import Tidier, WireReply
+from hintloop.providers.replies import ReplyChecker, WireReply
 from hintloop.providers.retries import Retrier
 from hintloop.providers.source import EmbedderSource, Source
 from hintloop.providers.wires import open_wire
@@ -94,14 +94,14 @@ class Model:
     async def _attempt(
         self, request: Request, emit: Emit, caller: Caller, used_ids: Container[str]
     ) -> Reply:
-        tidier = Tidier(used_ids)
+        checker = ReplyChecker(used_ids)
 
         def forward(event: Event) -> Awaitable[None]:
             if self._listing is None:
                 self._look_up()  # the prices load while the rest of the reply comes
-            return emit(tidier.delta(event) if isinstance(event, ToolCallDelta) else event)
+            return emit(checker.delta(event) if isinstance(event, ToolCallDelta) else event)
 
-        return tidier.reply(await self._source.complete(request, forward, caller))
+        return checker.reply(await self._source.complete(request, forward, caller))
 
     async def search_web(
         self, query: str, allowed: Sequence[str], blocked: Sequence[str], caller: Caller
@@ -112,11 +112,10 @@ class Model:
         model = self if choice is self.choice else Model(choice, self._options)
         try:
             request = search.SearchRequest.of(query, allowed, blocked)
-            reply = await model.complete(request, _ignore, caller)
+            return await search.run(request, lambda each: model.complete(each, _ignore, caller))
         finally:
             if model is not self:
                 await model.aclose()
-        return search.report(reply), reply.usage
 
     def warm_up(self) -> None:
         self._source.warm_up()

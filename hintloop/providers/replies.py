@@ -1,4 +1,4 @@
-"""Turns the pieces of one attempt into events, and into a reply that cannot poison a history."""
+"""Checks a reply, whatever its source, so that it cannot poison a history."""
 
 from collections.abc import Container, Iterable
 from dataclasses import dataclass, field, replace
@@ -7,7 +7,7 @@ from typing import Any
 from hintloop.errors import ProviderError
 from hintloop.events import ToolCallDelta, Usage
 from hintloop.messages import Block, Json, calls_of
-from hintloop.providers.calls import CallIds, mend_name
+from hintloop.providers.calls import MAX_DEPTH, CallIds, mend_name, too_deep
 from hintloop.providers.protocol import Reply
 from hintloop.text import one_line, to_json
 
@@ -23,35 +23,23 @@ class WireReply(Reply):
 
     sources: dict[str, str] = field(default_factory=dict)  # titles by URL
     searches: int = 0
+    paused: list[Json] = field(default_factory=list)  # what to send back, for it to go on
+
+
+def as_text(value: object) -> str:
+    """A field that must be text, if it is there."""
+    if value and not isinstance(value, str):
+        raise TypeError(f"{type(value).__name__} in place of text")
+    return value if isinstance(value, str) else ""
 
 
 def cited(pages: Iterable[Json]) -> dict[str, str]:
-    return {page["url"]: page.get("title") or "" for page in pages if page.get("url")}
+    return {as_text(page["url"]): as_text(page.get("title")) for page in pages if page.get("url")}
 
 
-def openai_usage(usage: Json, input_name: str, output_name: str) -> Usage | None:
-    """Chat Completions and Responses differ only in the names of the two counts."""
-    if (tokens_in := usage.get(input_name)) is None:
-        return None
-    details = usage.get(f"{input_name}_details") or {}
-    read = details.get("cached_tokens") or usage.get("prompt_cache_hit_tokens") or 0
-    # xAI and Gemini count reasoning in the total only.
-    tokens_out = max(usage.get(output_name) or 0, (usage.get("total_tokens") or 0) - tokens_in)
-    written = details.get("cache_write_tokens") or 0
-    return Usage(tokens_in, read, written, tokens_out, _billed(usage))
+class ReplyChecker:
+    """For one attempt. A call keeps the id under which its deltas were shown."""
 
-
-def _billed(usage: Json) -> float | None:
-    if ticks := usage.get("cost_in_usd_ticks"):  # xAI
-        return float(ticks) / 1e10
-    if not isinstance(cost := usage.get("cost"), int | float):  # OpenRouter
-        return None
-    if usage.get("is_byok"):  # then that is only its fee, and the model's maker bills the rest
-        cost += (usage.get("cost_details") or {}).get("upstream_inference_cost") or 0
-    return float(cost)
-
-
-class Tidier:
     def __init__(self, used_ids: Container[str]) -> None:
         self._ids = CallIds(used_ids)
         self._streamed: dict[str, str] = {}  # our id for each of the provider's
@@ -63,14 +51,30 @@ class Tidier:
         return delta if ours == delta.call_id else replace(delta, call_id=ours)
 
     def reply(self, reply: Reply) -> Reply:
+        if too_deep(reply.content, 2 * MAX_DEPTH):  # in what a provider wants to have back
+            raise ProviderError("The reply is nested too deeply.", "server", retryable=True)
         content = [block for block in map(_checked, to_json(reply.content)) if not _blank(block)]
-        # Cut arguments can still parse: they may be empty, or mended by the server.
-        if reply.stop == "length" and content and content[-1]["type"] == "tool_call":
-            content[-1]["fault"] = _CUT_OFF
         for call in calls_of(content):
+            # Cut arguments can still parse: they may be empty, or mended by the server.
+            empty = not call["input"] and call["id"] not in self._streamed
+            if reply.stop == "length" and (empty or call is content[-1]):
+                call["fault"] = _CUT_OFF
             call["id"] = self._streamed.pop(call["id"], "") or self._ids.claim(call["id"])
             mend_name(call)
-        return replace(reply, content=content)
+        return replace(reply, content=content, usage=reply.usage and _believable(reply.usage))
+
+
+def _believable(usage: Usage) -> Usage | None:
+    """A count or cost that cannot be true would spoil every later total, so it is unknown."""
+    counts = {name: count for name, count in vars(usage).items() if name.endswith("_tokens")}
+    if not all(map(_is_amount, counts.values())):
+        return None
+    whole: Json = {name: int(count) for name, count in counts.items()}
+    return Usage(**whole, cost=usage.cost if _is_amount(usage.cost) else None)
+
+
+def _is_amount(value: object) -> bool:
+    return isinstance(value, int | float) and 0 <= value < 10**12
 
 
 def _blank(block: Block) -> bool:

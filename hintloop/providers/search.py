@@ -1,11 +1,12 @@
 """A side request that uses the provider's own web search."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
 
 from hintloop.config.choice import Choice
-from hintloop.messages import text_message, text_of
+from hintloop.events import NO_USAGE, Usage
+from hintloop.messages import Json, text_message, text_of
 from hintloop.providers.protocol import Reply, Request
 from hintloop.providers.replies import WireReply
 from hintloop.text import one_line
@@ -14,13 +15,15 @@ _INSTRUCTIONS = (
     "Search the web for the user's query. Report briefly what the pages say, with exact names, "
     "versions and URLs. Do not answer from memory."
 )
-_MOST_SOURCES = 20
+_MAX_SOURCES = 20
+_MAX_REQUESTS = 4
 
 
 @dataclass(frozen=True)
 class SearchRequest(Request):
     allowed: Sequence[str] = ()
     blocked: Sequence[str] = ()  # providers take only one of the two lists
+    paused: Sequence[Json] = ()  # the reply so far, if the provider paused it
 
     @classmethod
     def of(cls, query: str, allowed: Sequence[str], blocked: Sequence[str]) -> "SearchRequest":
@@ -44,9 +47,24 @@ def choice_for(choice: Choice | None) -> Choice | None:
     return replace(choice, service=replace(choice.service, wire=wire, wire_is_fixed=True))
 
 
-def report(reply: Reply) -> str:
+async def run(
+    request: SearchRequest, complete: Callable[[Request], Awaitable[Reply]]
+) -> tuple[str, Usage | None]:
+    """The findings and their cost. Anthropic pauses a long search, and goes on when asked."""
+    replies: list[Reply] = []
+    for _ in range(_MAX_REQUESTS):
+        replies.append(reply := await complete(request))
+        if not (isinstance(reply, WireReply) and reply.paused):
+            break
+        request = replace(request, paused=[*request.paused, *reply.paused])
+    usages = [reply.usage for reply in replies if reply.usage]
+    return _report(replies), sum(usages, NO_USAGE) if len(usages) == len(replies) else None
+
+
+def _report(replies: Sequence[Reply]) -> str:
     # Citations split an answer into many blocks, some in mid-sentence.
-    text = text_of(reply.content, "").strip()
-    sources = list(reply.sources.items()) if isinstance(reply, WireReply) else []
-    lines = [f"- {one_line(title or url, 120)}: {url}" for url, title in sources[:_MOST_SOURCES]]
+    text = "\n\n".join(text_of(reply.content, "") for reply in replies).strip()
+    titles = {u: t for r in replies if isinstance(r, WireReply) for u, t in r.sources.items()}
+    sources = list(titles.items())
+    lines = [f"- {one_line(title or url, 120)}: {url}" for url, title in sources[:_MAX_SOURCES]]
     return "\n".join([text, "", "Sources:", *lines]).strip() if lines else text

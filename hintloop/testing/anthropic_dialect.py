@@ -23,7 +23,9 @@ def check(body: Json) -> None:
         if "type" not in tool:  # not one of the server's own
             check_tool(tool["name"], tool["input_schema"])
     messages = body["messages"]
-    require(messages and messages[-1]["role"] == "user", "the last message must be the user's")
+    require(messages, "messages is empty")
+    paused = any(block["type"] == "server_tool_use" for block in _blocks(messages[-1]["content"]))
+    require(paused or messages[-1]["role"] == "user", "the last message must be the user's")
     waiting: list[str] = []
     used: set[str] = set()
     for index, message in enumerate(messages):

@@ -2,12 +2,12 @@ import random
 
 import pytest
 from support import of_type
-from wires import anthropic, ask, chat, responses
+from wires import anthropic, ask, chat, responses, stream
 
 from hintloop.events import Usage
 from hintloop.providers.prices import Listing
 from hintloop.runtime import Caller, shared
-from hintloop.testing import Call
+from hintloop.testing import Call, Raw
 
 TEXT = {"type": "text", "text": "Hi"}
 COUNTS = {"prompt_tokens": 100, "completion_tokens": 5}
@@ -131,6 +131,28 @@ def test_anthropic_searches_and_each_search_is_priced(make_model, server):
     assert usage.cost == list_price(model.name, "anthropic", **counts) > 0.01
     (tool,) = server.requests[0]["tools"]
     assert tool["allowed_domains"] == ["example.org"] and "blocked_domains" not in tool
+
+
+def test_a_paused_search_is_sent_back_and_goes_on(make_model, server):
+    usage = {"input_tokens": 10, "output_tokens": 5}
+    use = {"type": "server_tool_use", "id": "srv", "name": "web_search", "input": {}}
+    results = {"type": "web_search_tool_result", "tool_use_id": "srv", "content": [PAGE]}
+    query = {"type": "input_json_delta", "partial_json": '{"query": "pytest"}'}
+    asking = stream(
+        {"type": "content_block_start", "index": 9, "content_block": use},
+        {"type": "content_block_delta", "index": 9, "delta": query},
+    )
+    server.add(Raw([asking.body, anthropic(results, stop="pause_turn", usage=usage).body]))
+    server.add(anthropic(TEXT, usage=usage))
+    text, total = search(make_model("anthropic"))
+    assert (text, total.input_tokens) == (FOUND, 20)
+    said = {"role": "assistant", "content": [use | {"input": {"query": "pytest"}}, results]}
+    assert server.requests[1]["messages"][1:] == [said]
+
+
+def test_a_search_that_keeps_pausing_reports_what_it_has(make_model, server):
+    server.otherwise = anthropic(TEXT, {"type": "server_tool_use"}, stop="pause_turn")
+    assert search(make_model("anthropic")) == ("\n\n".join(["Hi"] * 4), None)
 
 
 @pytest.mark.parametrize(

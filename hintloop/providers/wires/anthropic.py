@@ -1,27 +1,18 @@
 """Anthropic Messages."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import ClassVar
 
 from hintloop.config.model_ids import claude_version
-from hintloop.errors import ProviderError
-from hintloop.events import Delta, TextDelta, ThinkingDelta, ToolCallDelta, Usage
-from hintloop.messages import Block, Json, Message, text_block
-from hintloop.providers import failures
-from hintloop.providers.calls import CallIds, call_block
-from hintloop.providers.protocol import Reply, Request, Stop
-from hintloop.providers.replies import WireReply, cited
+from hintloop.messages import Block, Json, Message
+from hintloop.providers.protocol import Request
 from hintloop.providers.search import SearchRequest
+from hintloop.providers.wires.anthropic_reader import AnthropicReader
 from hintloop.providers.wires.base import CACHE_MARK, Wire, with_cache_mark
 from hintloop.providers.wires.clients import Endpoint
-from hintloop.providers.wires.history import to_text
+from hintloop.providers.wires.history import dumps
 from hintloop.providers.wires.schemas import object_schema
 
-_STOPS: dict[str, Stop] = {
-    "max_tokens": "length",
-    "model_context_window_exceeded": "length",
-    "refusal": "refusal",
-}
 _BUDGETS = {"low": 1024, "medium": 4096, "high": 16_000}  # for models that take no effort
 
 
@@ -68,6 +59,8 @@ class AnthropicWire(Wire):
         marked = not self._caches_automatically and "cache_mark" not in self.refused
         if marked and request.conversation_id:
             parts[-1] = with_cache_mark(parts[-1])
+        if isinstance(request, SearchRequest) and request.paused:
+            parts.append(dumps({"role": "assistant", "content": request.paused}))
         return parts
 
     def _thinking(self) -> Json:
@@ -100,8 +93,8 @@ class AnthropicWire(Wire):
         role = "assistant" if group[0]["role"] == "assistant" else "user"
         return [{"role": role, "content": content}]
 
-    def reader(self) -> "_Reader":
-        return _Reader()
+    def reader(self) -> AnthropicReader:
+        return AnthropicReader()
 
 
 def _block(block: Block) -> Json | None:
@@ -118,84 +111,3 @@ def _block(block: Block) -> Json | None:
             "input": block["input"],
         }
     return block.get("native")
-
-
-class _Reader:
-    def __init__(self) -> None:
-        self._blocks: dict[int, Json] = {}
-        self._texts: dict[int, list[str]] = {}
-        self._usage: Json = {}
-        self._ids = CallIds()
-        self._stop = ""
-        self._complete = False
-
-    def feed(self, chunk: Json) -> Iterator[Delta]:
-        match chunk["type"]:
-            case "content_block_delta":
-                yield from self._delta(chunk["index"], chunk["delta"])
-            case "content_block_start":
-                block = self._blocks[chunk["index"]] = chunk["content_block"]
-                self._texts[chunk["index"]] = []
-                if block["type"] == "tool_use":
-                    block |= {
-                        "id": self._ids.claim(block.get("id")),
-                        "name": block.get("name") or "",
-                    }
-                yield from self._delta(chunk["index"], block)
-            case "message_start":
-                self._count(chunk["message"])
-            case "message_delta":
-                self._stop = chunk["delta"].get("stop_reason") or self._stop
-                self._count(chunk)
-            case "message_stop":
-                self._complete = True
-
-    def _delta(self, index: int, delta: Json) -> Iterator[Delta]:
-        block = self._blocks[index]
-        if delta["type"] == "signature_delta":
-            block["signature"] = (block.get("signature") or "") + delta["signature"]
-        elif text := delta.get("text") or delta.get("thinking") or delta.get("partial_json"):
-            self._texts[index].append(text)
-            if block["type"] == "text":
-                yield TextDelta(text)
-            elif block["type"] == "thinking":
-                yield ThinkingDelta(text)
-            elif block["type"] == "tool_use":
-                yield ToolCallDelta(block["id"], block["name"], text)
-
-    def _count(self, holder: Json) -> None:
-        # Counts are running totals, and a later one may leave the input out.
-        self._usage |= {name: n for name, n in (holder.get("usage") or {}).items() if n}
-
-    def reply(self) -> Reply:
-        if not self._complete:
-            raise failures.ended_early()
-        if self._stop == "schema_enforcement_failed":
-            raise ProviderError("The reply did not fit a tool's schema.", "server", retryable=True)
-        content: list[Block] = []
-        sources: dict[str, str] = {}
-        for index, block in self._blocks.items():
-            text = "".join(self._texts[index])
-            if block["type"] == "text":
-                content.append(text_block(text))
-            elif block["type"] == "tool_use":
-                arguments = text or to_text(block.get("input"))
-                content.append(call_block(block["id"], block["name"], arguments))
-            elif block["type"] == "thinking":
-                content.append(
-                    {"type": "reasoning", "text": text, "native": block | {"thinking": text}}
-                )
-            elif block["type"] == "redacted_thinking":
-                content.append({"type": "reasoning", "text": "", "native": block})
-            elif block["type"] == "web_search_tool_result" and isinstance(block["content"], list):
-                sources |= cited(block["content"])
-        searches = self._usage.get("server_tool_use", {}).get("web_search_requests") or 0
-        return WireReply(content, _STOPS.get(self._stop, "end"), self._total(), sources, searches)
-
-    def _total(self) -> Usage | None:
-        if not self._usage:
-            return None
-        read = self._usage.get("cache_read_input_tokens", 0)
-        written = self._usage.get("cache_creation_input_tokens", 0)
-        fresh = self._usage.get("input_tokens", 0)
-        return Usage(fresh + read + written, read, written, self._usage.get("output_tokens", 0))

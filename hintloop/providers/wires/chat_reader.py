@@ -10,8 +10,9 @@ from hintloop.messages import Block, Json, text_block
 from hintloop.providers import failures
 from hintloop.providers.calls import CallIds, call_block
 from hintloop.providers.protocol import Reply, Stop
-from hintloop.providers.replies import WireReply, cited, openai_usage
+from hintloop.providers.replies import WireReply, as_text, cited
 from hintloop.providers.wires.history import to_text
+from hintloop.providers.wires.openai_usage import openai_usage
 
 _STOPS: dict[str, Stop] = {
     "length": "length",
@@ -45,6 +46,11 @@ class _Call:
             return False
         return True
 
+    def is_repeated_by(self, arguments: str) -> bool:
+        """Some servers end by sending all the arguments again."""
+        alike = self.arguments and arguments.startswith(self.arguments[0])
+        return bool(alike) and arguments == "".join(self.arguments) and self.whole
+
     def block(self) -> Block:
         block = call_block(self.id, self.name, "".join(self.arguments))
         return {**block, "native": {"extra_content": self.extra}} if self.extra else block
@@ -56,7 +62,7 @@ class ChatReader:
         self._refusal: list[str] = []
         self._thinking: list[str] = []
         self._thinking_field = ""
-        self._details: list[Json] = []
+        self._details: list[tuple[Json, list[str]]] = []  # each with the pieces of its text
         self._calls: list[_Call] = []
         self._ids = CallIds()
         self._sources: dict[str, str] = {}
@@ -83,7 +89,7 @@ class ChatReader:
         for part in content if isinstance(content, list) else [{"text": content}]:
             for inner in part.get("thinking") or []:
                 yield from self._think("content", inner.get("text"))
-            if text := part.get("text"):
+            if text := as_text(part.get("text")):
                 self._text.append(text)
                 yield TextDelta(text)
         if refusal := delta.get("refusal"):
@@ -101,30 +107,31 @@ class ChatReader:
 
     def _add_detail(self, detail: Json) -> None:
         # OpenRouter splits one signed block into fragments, and wants it back whole.
-        last = self._details[-1] if self._details else {}
-        same = all(last.get(key) == detail.get(key) for key in ("type", "index"))
-        if same and (name := _DETAIL_TEXT.get(detail.get("type", ""))):
-            text = (last.get(name) or "") + (detail.get(name) or "")
-            last |= {key: value for key, value in detail.items() if value} | {name: text}
+        last, texts = self._details[-1] if self._details else ({}, [])
+        name = _DETAIL_TEXT.get(detail.get("type", ""))
+        text = as_text(detail.get(name)) if name else ""
+        if name and all(last.get(key) == detail.get(key) for key in ("type", "index")):
+            last |= {key: value for key, value in detail.items() if value}
+            texts.append(text)
         else:
-            self._details.append(detail)
+            self._details.append((detail, [text]))
 
     def _add_call(self, part: Json) -> Iterator[Delta]:
         function = part.get("function") or {}
-        their_id, index, name = part.get("id") or None, part.get("index"), function.get("name")
+        their_id, index = part.get("id") or None, part.get("index")
+        name = as_text(function.get("name"))
         arguments = function.get("arguments") or ""
         arguments = arguments if isinstance(arguments, str) else to_text(arguments)
         call = self._continued(their_id, index, name, arguments)
         if call is None:
             self._calls.append(call := _Call(self._ids.claim(their_id), their_id, index))
-        call.name = call.name or name or ""
+        call.name = call.name or name
         call.extra = part.get("extra_content") or call.extra
-        sent_again = their_id and name and arguments == "".join(call.arguments) and call.whole
-        if arguments and not sent_again:
+        if arguments and not (their_id and name and call.is_repeated_by(arguments)):
             call.arguments.append(arguments)
             yield ToolCallDelta(call.id, call.name, arguments)
 
-    def _continued(self, their_id: Any, index: Any, name: Any, arguments: str) -> _Call | None:
+    def _continued(self, their_id: Any, index: Any, name: str, arguments: str) -> _Call | None:
         """The call that a fragment adds to. Indexes and ids can each be missing or repeated."""
         near = [call for call in self._calls if index is None or call.index == index]
         if not near:
@@ -134,9 +141,10 @@ class ChatReader:
             return call
         if name != call.name or (their_id and their_id != call.their_id):
             return None
-        if not arguments or not call.whole:
+        # Only the opening of an object can begin a call, and so few fragments need the parse.
+        if not arguments.lstrip().startswith("{") or not call.whole:
             return call
-        return call if their_id and arguments == "".join(call.arguments) else None
+        return call if their_id and call.is_repeated_by(arguments) else None
 
     def reply(self) -> Reply:
         if not self._finish:
@@ -151,10 +159,12 @@ class ChatReader:
         if not self._thinking and not self._details:
             return []
         ours = {call.their_id: call.id for call in self._calls if call.their_id}
-        for detail in self._details:  # a signature can name its call, which we may have renamed
-            if detail.get("id") in ours:
+        for detail, texts in self._details:
+            if len(texts) > 1:
+                detail[_DETAIL_TEXT[detail["type"]]] = "".join(texts)
+            if detail.get("id") in ours:  # a signature names its call, which we may have renamed
                 detail["id"] = ours[detail["id"]]
         native: Json = {"field": self._thinking_field}
         if self._details:
-            native = {"reasoning_details": self._details}
+            native = {"reasoning_details": [detail for detail, _ in self._details]}
         return [{"type": "reasoning", "text": "".join(self._thinking), "native": native}]

@@ -1,27 +1,16 @@
 """OpenAI Responses, used without state: nothing is stored, and each request has it all."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
 from typing import ClassVar
 
-from hintloop.events import Delta, TextDelta, ThinkingDelta, ToolCallDelta
-from hintloop.messages import Block, Json, Message, ReasoningBlock, text_of
-from hintloop.providers import failures
-from hintloop.providers.calls import CallIds, call_block
-from hintloop.providers.protocol import Reply, Request, Stop
-from hintloop.providers.replies import WireReply, cited, openai_usage
+from hintloop.messages import Block, Json, Message, text_of
+from hintloop.providers.protocol import Request
 from hintloop.providers.search import SearchRequest
 from hintloop.providers.wires.base import Wire, data_url
 from hintloop.providers.wires.clients import Endpoint
 from hintloop.providers.wires.history import to_text
+from hintloop.providers.wires.responses_reader import ResponsesReader
 from hintloop.providers.wires.schemas import object_schema
-
-_ITEM_OF_DELTA = {
-    "response.output_text.delta": "message",
-    "response.reasoning_text.delta": "reasoning",
-    "response.reasoning_summary_text.delta": "reasoning",
-    "response.function_call_arguments.delta": "function_call",
-}
 
 
 class ResponsesWire(Wire):
@@ -85,8 +74,8 @@ class ResponsesWire(Wire):
             return items
         return [*items, {"type": "message", "role": "user", "content": said}] if said else items
 
-    def reader(self) -> "_Reader":
-        return _Reader(self.max_tokens)
+    def reader(self) -> ResponsesReader:
+        return ResponsesReader(self.max_tokens)
 
 
 def _input_parts(content: Sequence[Block]) -> Iterator[Json]:
@@ -112,126 +101,3 @@ def _output_items(content: Sequence[Block]) -> Iterator[Json]:
             yield {"type": "function_call", **call, "arguments": to_text(block["input"]), **native}
         elif whole:
             yield native
-
-
-@dataclass
-class _Item:
-    index: int | None
-    data: Json
-    call_id: str
-    streamed: list[str] = field(default_factory=list)
-    done: bool = False
-
-    @property
-    def parts(self) -> list[Json]:
-        return self.data.get("summary") or self.data.get("content") or []
-
-    @property
-    def text(self) -> str:
-        """The finished item is the authority, where there is one."""
-        if self.data["type"] == "function_call":
-            final = self.data.get("arguments")
-        else:
-            joint = "\n\n" if self.data["type"] == "reasoning" else ""
-            final = joint.join(part.get("text") or part.get("refusal") or "" for part in self.parts)
-        return final if self.done and final else "".join(self.streamed)
-
-    @property
-    def refuses(self) -> bool:
-        return any(part.get("type") == "refusal" for part in self.parts)
-
-    def delta(self, text: str) -> Iterator[Delta]:
-        self.streamed.append(text)
-        if self.data["type"] == "message":
-            yield TextDelta(text)
-        elif self.data["type"] == "reasoning":
-            yield ThinkingDelta(text)
-        elif self.data["type"] == "function_call":
-            yield ToolCallDelta(self.call_id, self.data.get("name") or "", text)
-
-    def blocks(self) -> Iterator[Block]:
-        data = self.data
-        kept = {name: data[name] for name in ("id", "phase") if data.get(name)}
-        native = kept | {"status": "completed"}
-        if data["type"] == "message":
-            yield {"type": "text", "text": self.text, "native": native}
-        elif data["type"] == "function_call":
-            yield {**call_block(self.call_id, data.get("name") or "", self.text), "native": native}
-        elif data["type"] == "reasoning":
-            block: ReasoningBlock = {"type": "reasoning", "text": self.text}
-            # With nothing stored, an item that is only an id cannot be sent back.
-            if self.done and (data.get("encrypted_content") or data.get("content")):
-                block["native"] = {name: value for name, value in data.items() if value is not None}
-            yield block
-
-
-class _Reader:
-    def __init__(self, max_tokens: int) -> None:
-        self._max_tokens = max_tokens
-        self._items: list[_Item] = []
-        self._ids = CallIds()
-        self._response: Json | None = None
-
-    def feed(self, chunk: Json) -> Iterator[Delta]:
-        kind, index = chunk.get("type"), chunk.get("output_index")
-        if kind in _ITEM_OF_DELTA:
-            wanted = {"type": _ITEM_OF_DELTA[kind], "id": chunk.get("item_id")}
-            if chunk["delta"]:
-                item = self._find(index, wanted) or self._add(index, wanted)
-                yield from item.delta(chunk["delta"])
-        elif kind == "response.reasoning_summary_part.added" and chunk.get("summary_index"):
-            if earlier := self._find(index, {"type": "reasoning", "id": chunk.get("item_id")}):
-                yield from earlier.delta("\n\n")
-        elif kind == "response.output_item.added":
-            self._add(index, chunk["item"])
-        elif kind == "response.output_item.done":
-            yield from self._finish(index, chunk["item"])
-        elif kind in ("response.completed", "response.incomplete"):
-            self._response = chunk["response"]
-            for data in [] if self._items else chunk["response"].get("output") or []:
-                yield from self._finish(None, data)
-        elif kind == "response.failed":
-            raise failures.Failure(chunk["response"].get("error") or "The response failed.")
-        elif kind == "error":
-            raise failures.Failure(chunk)
-
-    def _add(self, index: int | None, data: Json) -> _Item:
-        self._items.append(_Item(index, data, self._ids.claim(data.get("call_id"))))
-        return self._items[-1]
-
-    def _find(self, index: int | None, data: Json) -> _Item | None:
-        """llama.cpp gives no indexes, and some proxies change an item's id as it streams."""
-        near = [
-            item
-            for item in self._items
-            if not item.done and item.data["type"] == data["type"] and index in (None, item.index)
-        ]
-        names = {data.get("id"), data.get("call_id")} - {None}
-        named = [item for item in near if names & {item.data.get("id"), item.data.get("call_id")}]
-        return named[0] if named else near[-1] if near else None
-
-    def _finish(self, index: int | None, data: Json) -> Iterator[Delta]:
-        item = self._find(index, data) or self._add(index, data)
-        item.data, item.done = data, True
-        if not item.streamed and item.text and not item.refuses:
-            yield from item.delta(item.text)
-
-    def reply(self) -> Reply:
-        if (response := self._response) is None:
-            raise failures.ended_early()
-        reason = (response.get("incomplete_details") or {}).get("reason")
-        usage = openai_usage(response.get("usage") or {}, "input_tokens", "output_tokens")
-        # llama.cpp calls a reply completed even when the limit cut it off.
-        at_limit = usage and usage.output_tokens == self._max_tokens
-        cut = reason or at_limit or response.get("status") == "incomplete"
-        stop: Stop = "length" if cut else "end"
-        if reason == "content_filter" or any(item.refuses for item in self._items):
-            stop = "refusal"
-        notes = (n for i in self._items for part in i.parts for n in part.get("annotations") or [])
-        return WireReply(
-            [block for item in self._items for block in item.blocks()],
-            stop,
-            usage,
-            cited(notes),
-            sum(item.data["type"] == "web_search_call" for item in self._items),
-        )
