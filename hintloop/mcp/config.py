@@ -46,7 +46,7 @@ def given_servers(sources: Sources | None, root: str | None) -> dict[str, Server
     found: dict[str, ServerConfig | None] = {}
     for source in sources if isinstance(sources, list | tuple) else [sources or {}]:
         if isinstance(source, Mapping):
-            entries, origin, expand = _entries(source, "mcp_servers"), "mcp_servers", _as_it_is
+            entries, origin, expand = _entries(source, "mcp_servers"), "mcp_servers", _unexpanded
         elif isinstance(source, str | os.PathLike):
             origin = os.path.expanduser(source)
             entries, expand = _read(Path(origin)), _expanded
@@ -192,7 +192,7 @@ def _seconds(entry: Mapping[str, Any], key: str, default: float) -> float:
     return float(value)
 
 
-def _as_it_is(text: str) -> str:
+def _unexpanded(text: str) -> str:
     return text
 
 

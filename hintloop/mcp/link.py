@@ -20,7 +20,7 @@ from hintloop.messages import Json
 from hintloop.text import one_line
 
 MAX_TOOLS = 5000
-_GOODBYE_SECONDS = 2
+_SHUTDOWN_SECONDS = 2
 
 # Or Python prints the SDK's tracebacks over the user's screen. We report each failure ourselves.
 logging.getLogger("mcp").addHandler(logging.NullHandler())
@@ -90,7 +90,7 @@ class Link:
 
     @property
     def explanation(self) -> str:
-        words = self._secrets.hide(f"{self._fault} {self._transport.last_words}")
+        words = self._secrets.hide(f"{self._fault} {self._transport.failure_detail}")
         return one_line(words, 1000) or "It closed the connection."
 
     async def refresh(self) -> None:
@@ -132,7 +132,7 @@ class Link:
     def end(self) -> None:
         """Starts the shutdown, which is over when `task` is."""
         if not self.ended:
-            self._scope.deadline = anyio.current_time() + (_GOODBYE_SECONDS if self._client else 0)
+            self._scope.deadline = anyio.current_time() + (_SHUTDOWN_SECONDS if self._client else 0)
             self._leaving.set()
 
 

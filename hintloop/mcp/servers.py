@@ -14,12 +14,12 @@ from hintloop.errors import ConfigError
 from hintloop.mcp.config import ServerConfig, Sources, found_servers, given_servers
 from hintloop.mcp.connection import Connection
 from hintloop.mcp.schemas import prefixes
-from hintloop.mcp.tools import CALL, SEARCH, McpCall, McpSearch, McpTool, list_all, pair
+from hintloop.mcp.tools import CALL, SEARCH, McpCall, McpSearch, McpTool, list_all, search_and_call
 from hintloop.messages import ToolSchema
 from hintloop.runtime import LoopThread
 from hintloop.tool_registry import ToolRegistry
 
-# Past either of these, servers are reached through the pair.
+# Past either of these, servers are reached through McpSearch and McpCall.
 MAX_DIRECT_TOOLS, MAX_DIRECT_CHARACTERS = 40, 40_000
 _NO_EXTRA = "MCP servers need the mcp extra. Install it with: pip install 'hintloop[mcp]'"
 
@@ -99,7 +99,7 @@ class Servers:
                     chosen = with_it
                     continue
             large.append(connection.config.name)
-        return chosen + pair(large) if large else chosen
+        return chosen + search_and_call(large) if large else chosen
 
     def close(self) -> None:
         """Blocks until every server has gone."""

@@ -130,7 +130,7 @@ def _described(schema: ToolSchema) -> str:
     return f"{schema['name']}: {schema['description']}\nInput: {inputs}"
 
 
-def pair(servers: Sequence[str]) -> list[ToolSchema]:
+def search_and_call(servers: Sequence[str]) -> list[ToolSchema]:
     search: ToolSchema = {
         "name": SEARCH,
         "description": f"Finds tools of the MCP servers {one_line(', '.join(servers), 500)}, "

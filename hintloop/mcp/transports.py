@@ -30,7 +30,7 @@ class Stdio:
         self._stderr = b""
 
     @property
-    def last_words(self) -> str:
+    def failure_detail(self) -> str:
         return "\n".join(self._stderr.decode(errors="replace").splitlines()[-_SHOWN_LINES:])
 
     @asynccontextmanager
@@ -64,7 +64,7 @@ class Http:
         self.stale = False  # whether it may have lost our session, as after a restart
 
     @property
-    def last_words(self) -> str:
+    def failure_detail(self) -> str:
         return f"It answered with HTTP {self._status}." if self._status >= 300 else ""
 
     @asynccontextmanager

@@ -139,12 +139,13 @@ class ModelSet:
     ) -> Model:
         if not isinstance(model, str):
             return self._make(_checked(model))
-        if not (current := self._chosen.choice):
-            return self._make(choose(self._variables, provider, model, api_key, base_url))
         # Going back to a provider finds the key and URL that it had, which may have been arguments.
         named = split_model(f"{provider}:" if provider else model)[0]
-        if named and named.name != current.service.name:
+        current = self._chosen.choice
+        if named and not (current and current.service.name == named.name):
             current = self._latest.get(named.name, current)
+        if not current:
+            return self._make(choose(self._variables, provider, model, api_key, base_url))
         return self._make(
             choose_beside(self._variables, current, model, provider, api_key, base_url)
         )

@@ -50,6 +50,32 @@ def test_text_images_and_errors_reach_each_provider(make_agent, server, plain, w
     assert of_type(events, "notice") == []
 
 
+def test_resources_and_other_content_become_text():
+    from mcp.types import CallToolResult
+
+    from hintloop.mcp.results import convert
+
+    Image.new("RGB", (4, 4)).save(png := BytesIO(), "PNG")
+    picture = {"uri": "db://c", "mimeType": "image/png", "blob": b64encode(png.getvalue()).decode()}
+    resources = [{"uri": "db://a", "text": "Rows"}, {"uri": "db://b", "blob": "AAAA"}]
+    content = [
+        {"type": "resource_link", "name": "log", "uri": "db://log"},
+        {"type": "audio", "mimeType": "audio/wav", "data": "AAAA"},
+        *({"type": "resource", "resource": each} for each in [*resources, *[picture] * 11]),
+    ]
+    result = convert(CallToolResult.model_validate({"content": content}))
+    assert len(result.images) == 10
+    assert result.text.splitlines() == [
+        "[Resource log: db://log]",
+        "[Content of type audio was left out.]",
+        "[Resource db://a]",
+        "Rows",
+        "[Resource db://b is binary, and was left out.]",
+        *(f"[Image {n}]" for n in range(1, 11)),
+        "[An image was left out: a result can have 10.]",
+    ]
+
+
 @pytest.mark.parametrize(
     ("options", "asked", "ran"),
     [
@@ -92,6 +118,11 @@ def test_a_large_server_goes_through_the_pair(make_agent, server, plain):
     server.add(Call("McpSearch", {"query": "brand"}), "Done.")
     assert results(agent.run("Again")) == [{"tools": ["mcp__large__brand_new"]}]
     assert server.requests[-1]["tools"] == server.requests[0]["tools"]
+
+    server.add(Call("McpSearch", {"query": "zebra"}), Call("McpCall", {"tool": "Read"}), "Done.")
+    nothing, foreign = results(agent.run("Once more"))
+    assert nothing == {"tools": []} and "its input: mcp__large__brand_new" in sent(server)
+    assert "no MCP tool 'Read'" in foreign["error"]
 
 
 def test_long_schemas_count_as_large_and_the_pair_can_be_denied(make_agent, server, plain):

@@ -113,7 +113,8 @@ def test_a_faulty_provider_gives_a_clear_error(run, stream, message):
 
 
 @pytest.mark.parametrize(
-    "options", [{"provider": object()}, {"client": object()}, {"fallback_models": [3]}]
+    "options",
+    [{"provider": object()}, {"client": object()}, {"fallback_models": [3]}, {"context_window": 0}],
 )
 def test_what_is_no_provider_or_client_is_refused(make_agent, options):
     with pytest.raises(ConfigError):
@@ -236,6 +237,15 @@ def test_a_fork_has_the_model_and_keys_of_its_parent(make_agent, server):
         fork.run("Go").wait()
         assert server.headers["authorization"] == f"Bearer {other}"
     assert agent.model == "claude-haiku-5-5"
+
+
+def test_a_provider_object_can_be_changed_to_forked_and_left(agent, server):
+    server.add("From the server.")
+    agent.set_model(provider=Own(lambda request: [Reply([text_block("Own.")])]))
+    with agent.fork() as fork:
+        assert fork.run("Go").wait().text == "Own."
+        fork.set_model("anthropic:claude-haiku-5-5")  # with the key and URL that it had
+        assert fork.run("Go").wait().text == "From the server."
 
 
 def test_a_model_that_cannot_be_used_changes_nothing(agent):

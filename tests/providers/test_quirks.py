@@ -342,6 +342,15 @@ def test_responses_calls_with_no_index_are_told_apart(make_model, server):
     assert ask(make_model("openai")).calls == [("Look", {"n": 1}), ("Look", {})]
 
 
+def test_the_whole_response_stands_in_for_items_that_did_not_stream(make_model, server):
+    whole = CALL | {"id": "fc", "arguments": '{"n":1}'}
+    added = {"type": "response.output_item.added", "item": whole | {"arguments": ""}}
+    end = {"type": "response.completed", "response": {"output": [whole]}}
+    server.add(stream(end), stream(added, end))
+    model = make_model("openai")
+    assert ask(model).calls == ask(model).calls == [("Look", {"n": 1})]
+
+
 def test_a_response_that_is_completed_at_the_limit_was_cut(make_model, server, monkeypatch):
     monkeypatch.setenv("MAX_TOKENS", "20")
     server.add(responses(CALL | {"arguments": ""}, usage={"input_tokens": 9, "output_tokens": 20}))

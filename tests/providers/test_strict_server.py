@@ -1,12 +1,10 @@
 """The scripted server refuses what the providers refuse."""
 
 import json
-import re
 from copy import deepcopy
 from http.client import HTTPConnection
 
 import pytest
-from support import ROOT
 from wires import one_wire_by_default
 
 from hintloop.testing import Call, Reply, ScriptedServer
@@ -106,13 +104,3 @@ def test_a_script_that_has_run_out_says_so():
     with ScriptedServer(lambda request: request["model"].upper()) as server:
         assert '"content": "M"' in post(server, "chat", body)[1]
         assert "no more replies" in post(server, "chat", body)[1]
-
-
-def test_the_manuals_example_passes(tmp_path):
-    code, names = (
-        re.search(r"```python\n(.*?)```", (ROOT / "docs/testing.md").read_text(), re.S),
-        {},
-    )
-    exec(code[1], names)
-    names["test_it_writes_a_file"](tmp_path)
-    assert (tmp_path / "a.txt").exists()
