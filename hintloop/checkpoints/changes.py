@@ -44,7 +44,8 @@ class Change(NamedTuple):
     def is_valid(self) -> bool:
         """False for one that was damaged in the store."""
         states = all(_STATE.fullmatch(str(state)) for state in (self.before, self.after))
-        return states and self.conflict in ("", *CONFLICTS) and "\0" not in self.path
+        path = self.path != "" and "\0" not in self.path
+        return states and path and self.conflict in ("", *CONFLICTS)
 
     @property
     def gap(self) -> str:
