@@ -7,6 +7,7 @@ import sys
 import tempfile
 import threading
 import time
+from contextlib import closing
 from pathlib import Path
 
 import psutil
@@ -15,6 +16,7 @@ from hintloop import SystemState, ToolRegistry
 from hintloop.runtime import CancelToken, current_token
 
 REGISTRY = ToolRegistry()
+SHORT = "seq -f %063.0f 100 131"
 FLOODS = {
     "short lines": "yes 0123456789012345678901234567890123456789",
     "one line": "cat /dev/zero",
@@ -31,20 +33,37 @@ def milliseconds(work):
     return (time.perf_counter() - start) * 1000
 
 
+def start_once(folder):
+    with closing(SystemState(folder)) as state:
+        started = milliseconds(lambda: state.workspace.shell_name)
+        first = milliseconds(lambda: bash(state, ":"))
+        memory = psutil.Process(state.workspace.start().process.pid).memory_full_info()
+        return started, first, memory.rss / 1e6, getattr(memory, "pss", memory.uss) / 1e6
+
+
+def start_up(folder):
+    rounds = [start_once(folder) for _ in range(15)]
+    started, first, rss, pss = map(statistics.median, zip(*rounds, strict=True))
+    print(f"worker, median of 15: start {started:.0f} ms, then its first command {first:.0f} ms")
+    print(f"its memory after that: RSS {rss:.0f} MB, PSS {pss:.0f} MB")
+
+
 def overhead(state):
-    print(
-        f"first command, with the worker's start: {milliseconds(lambda: bash(state, ':')):.0f} ms"
-    )
     bash(state, f"'{sys.executable}' -m venv --without-pip env && . env/bin/activate")
+
+    def after_pause(work):
+        time.sleep(0.005)  # a model takes far longer, and the next shell starts meanwhile
+        return milliseconds(work)
+
     pairs = [
         (
-            milliseconds(lambda: bash(state, "true")),
-            milliseconds(lambda: subprocess.run(["bash", "-c", "true"], capture_output=True)),
+            after_pause(lambda: bash(state, SHORT)),
+            after_pause(lambda: subprocess.run(["bash", "-c", SHORT], capture_output=True)),
         )
         for _ in range(300)
     ]
     ours, bare = map(statistics.median, zip(*pairs, strict=True))
-    print(f"`true` in an active venv, median of 300: {ours:.1f} ms (bare `bash -c`: {bare:.1f} ms)")
+    print(f"`seq` in an active venv, median of 300: {ours:.1f} ms (bare `bash -c`: {bare:.1f} ms)")
 
 
 def cancel_once(state, command):
@@ -86,6 +105,7 @@ def floods(state):
 
 def main():
     with tempfile.TemporaryDirectory() as folder:
+        start_up(folder)
         state = SystemState(folder)
         overhead(state)
         cancellation(state)

@@ -10,6 +10,7 @@ from hintloop.text import one_line, shorten
 from hintloop.workspace.client import Workspace
 from hintloop.workspace.worker.shell.output import ENDED_JOBS, SAVED_BYTES, SHOWN_BYTES
 
+MAX_RUNNING = 100
 _LISTED = 10
 
 
@@ -58,6 +59,10 @@ class Jobs:
         self.started = 0
         self._jobs: dict[str, Job] = {}
         self._lock = threading.Lock()
+
+    def check_room(self) -> None:
+        if sum(job.status == "running" for job in self.statuses().values()) >= MAX_RUNNING:
+            raise ToolError(f"{MAX_RUNNING} jobs are running. End one with KillBash first.")
 
     def add(self, workspace: Workspace, handle: str, command: str) -> str:
         with self._lock:

@@ -50,6 +50,8 @@ class Shell:
         on_output: Callable[[str], None] | None = None,
     ) -> Outcome:
         """Runs a command. It is killed after `timeout` seconds, and is a job after `job_after`."""
+        if job_after == 0:
+            self.jobs.check_room()
         before, self.branch = self._state(), None
         reply = workspace.request(
             "shell.commands.run",

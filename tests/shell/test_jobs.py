@@ -124,6 +124,15 @@ def test_an_unknown_id_lists_the_known_ones(start, call):
     assert start("true") in call("KillBash", shell_id="7").error
 
 
+def test_running_jobs_are_limited(start, bash, call, out, monkeypatch):
+    monkeypatch.setattr(jobs, "MAX_RUNNING", 1)
+    job = start("sleep 300")
+    assert "KillBash" in bash("touch made", run_in_background=True).error
+    assert out("ls") == ""
+    call("KillBash", shell_id=job)
+    assert start("true") == "job2"
+
+
 def test_only_the_latest_ended_jobs_are_kept(start, call, ended, state, monkeypatch):
     monkeypatch.setattr(jobs, "ENDED_JOBS", 1)
     live = start("sleep 300")
