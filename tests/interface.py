@@ -62,7 +62,7 @@ SPECIAL |= {f"__{name}__" for name in ("aenter", "aexit", "aiter", "anext")}
 # The code has no list of these, so each is looked for as a string in the source.
 WORDS = {
     "environment": "HINTLOOP_HOME HINTLOOP_SANDBOX HINTLOOP_SHELL HINTLOOP_WEB_TOKEN NO_COLOR",
-    "settings": "check hooks",
+    "settings": "check hooks version",
     "kinds of error": "auth blocked budget config context image internal invalid_request not_found "
     "output quota rate_limit reasoning refusal storage stuck workspace",
     "kinds of warning": "budget lint loop same_tool",

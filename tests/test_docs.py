@@ -148,7 +148,7 @@ def test_links_lead_somewhere():
             target = page.parent / name if name else page
             if not target.exists() or (anchor and anchor not in anchors(target)):
                 broken.append(f"{page.name}: {name}#{anchor}")
-    assert broken == []
+    assert not broken, "\n".join(broken)
 
 
 def test_files_that_the_manual_names_exist():
