@@ -9,6 +9,7 @@ from hintloop.errors import ConfigError
 
 _PLAIN = re.compile(r"(?:\\.|[^*?\[\\])*", re.DOTALL)
 _BRACKET = re.compile(r"\\.|(\[[!^]?\]?[^\]]*\]?)", re.DOTALL)
+_BETWEEN_STARS = re.compile(r"\[\^/\]\*((?:\\[^/]|\[\^/\](?![*+])|[^\\/\[()])*+)(?=\[\^/\]\*)")
 _LAST_BLANK = re.compile(r"\\?(\s)\Z|\\.", re.DOTALL)
 
 
@@ -52,7 +53,9 @@ def _expression(pattern: str) -> str:
     pattern = _LAST_BLANK.sub(lambda found: f"[{found[1]}]" if found[1] else found[0], pattern)
     with suppress(ValueError, re.error):
         if regex := GitIgnoreSpec.from_lines([pattern]).patterns[0].regex:
-            return re.sub(r"\$\)\Z", r"\\Z)", regex.pattern)  # $ also fits before a newline
+            # Each run commits to its first fit, or many stars could backtrack for hours.
+            source = _BETWEEN_STARS.sub(r"(?>[^/]*?\1)", regex.pattern)
+            return re.sub(r"\$\)\Z", r"\\Z)", source)  # $ also fits before a newline
     raise ConfigError("the path pattern is not valid")
 
 

@@ -12,8 +12,6 @@ from hintloop.messages import Json
 from hintloop.workspace.client import Workspace
 from hintloop.workspace.jobs import Jobs, JobStatus, join_output
 
-__all__ = ["JobStatus", "Outcome", "Shell"]
-
 _MASK = "[hidden:"
 
 
