@@ -14,6 +14,7 @@ from hintloop.cli.output import ExitCode, exit_code, warn, write
 from hintloop.cli.startup import without_collection
 from hintloop.cli.stdin import read_prompt
 from hintloop.events import ApprovalRequest, Error, Event, MaxIterationsReached, Notice, Retry
+from hintloop.presentation import notice_text
 from hintloop.text import one_line
 
 _NOBODY = (
@@ -77,8 +78,8 @@ def report(event: Event) -> None:
             warn(f"Denied: {one_line(summary, 200)}\n  To allow it, use {flags}")
         case Notice(message=message) | Error(error=message):
             warn(message)
-        case Retry(delay=delay, reason=reason):
-            warn(f"{reason} Trying again in {delay:.0f} s.")
+        case Retry():
+            warn(notice_text(event))
         case MaxIterationsReached(max_iterations=limit):
             warn(f"Stopped after {limit} iterations. Raise --max-iterations, or use --continue.")
 
