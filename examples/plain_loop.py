@@ -2,9 +2,8 @@
 
 import sys
 
-from hintloop import CodingAgent
+from hintloop import CodingAgent, printable
 from hintloop.events import ApprovalRequest, Error, TextDelta, ToolCall
-from hintloop.text import printable
 
 with CodingAgent() as agent:
     for event in agent.run(sys.argv[1]):

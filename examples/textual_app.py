@@ -4,9 +4,8 @@ from textual import work
 from textual.app import App, ComposeResult
 from textual.widgets import Input, Log
 
-from hintloop import CodingAgent
+from hintloop import CodingAgent, printable
 from hintloop.events import ApprovalRequest, Error, TextDelta, ToolCall
-from hintloop.text import printable
 
 
 class Chat(App[None]):

@@ -8,6 +8,7 @@ TYPE_CHECKING = False  # importing typing would be most of the cost of importing
 if TYPE_CHECKING:
     from hintloop.agent import CodingAgent as CodingAgent
     from hintloop.checkpoints import UndoReport as UndoReport
+    from hintloop.config.projects import trust_folder as trust_folder
     from hintloop.conversation.catalogue import ConversationInfo as ConversationInfo
     from hintloop.conversation.catalogue import delete_conversation as delete_conversation
     from hintloop.conversation.catalogue import export_conversation as export_conversation
@@ -19,16 +20,20 @@ if TYPE_CHECKING:
     from hintloop.errors import MissingKey as MissingKey
     from hintloop.errors import ProviderError as ProviderError
     from hintloop.errors import ToolError as ToolError
+    from hintloop.errors import WorkspaceError as WorkspaceError
     from hintloop.hooks import HookCall as HookCall
     from hintloop.hooks import HookResult as HookResult
+    from hintloop.knowledge.definitions import Skill as Skill
     from hintloop.loop.result import RunResult as RunResult
-    from hintloop.permissions.approvals import Answer as Answer
+    from hintloop.permissions.approvals import Decision as Decision
     from hintloop.providers.protocol import Provider as Provider
     from hintloop.refactoring import RefactorResult as RefactorResult
+    from hintloop.refactoring import ToolCallRecord as ToolCallRecord
     from hintloop.refactoring import arefactor as arefactor
     from hintloop.refactoring import refactor as refactor
     from hintloop.run import Run as Run
     from hintloop.system_state import SystemState as SystemState
+    from hintloop.text import printable as printable
     from hintloop.tool_registry import ToolRegistry as ToolRegistry
     from hintloop.tools.base import BaseTool as BaseTool
     from hintloop.tools.functions import tool as tool
@@ -37,12 +42,12 @@ if TYPE_CHECKING:
 # Names load on first use, so that importing the package costs next to nothing.
 _MODULES = {
     "AgentBusy": "errors",
-    "Answer": "permissions.approvals",
     "BaseTool": "tools.base",
     "CodingAgent": "agent",
     "ConfigError": "errors",
     "ConversationError": "errors",
     "ConversationInfo": "conversation.catalogue",
+    "Decision": "permissions.approvals",
     "HintloopError": "errors",
     "HookCall": "hooks",
     "HookResult": "hooks",
@@ -52,17 +57,22 @@ _MODULES = {
     "RefactorResult": "refactoring",
     "Run": "run",
     "RunResult": "loop.result",
+    "Skill": "knowledge.definitions",
     "SystemState": "system_state",
+    "ToolCallRecord": "refactoring",
     "ToolError": "errors",
     "ToolRegistry": "tool_registry",
     "ToolResult": "tools.result",
     "UndoReport": "checkpoints",
+    "WorkspaceError": "errors",
     "arefactor": "refactoring",
     "delete_conversation": "conversation.catalogue",
     "export_conversation": "conversation.catalogue",
     "list_conversations": "conversation.catalogue",
+    "printable": "text",
     "refactor": "refactoring",
     "tool": "tools.functions",
+    "trust_folder": "config.projects",
 }
 
 if not TYPE_CHECKING:

@@ -30,7 +30,7 @@ from hintloop.loop.turns import Prompt, TurnLoop
 from hintloop.mcp.config import Sources
 from hintloop.messages import Json
 from hintloop.permissions.actions import as_mode
-from hintloop.permissions.approvals import Answer, Approver
+from hintloop.permissions.approvals import Approver, Decision
 from hintloop.providers.protocol import Provider
 from hintloop.run import Run
 from hintloop.runtime import Caller, LoopThread, in_thread, shared, start_thread
@@ -201,7 +201,7 @@ class CodingAgent:
         self, id: str, allow: bool, reason: str | None = None, *, always: bool = False
     ) -> bool:
         """Answers an `approval_request`, from any thread. False if it no longer waits."""
-        return self._session.approvals.respond(id, Answer(allow is True, reason, always))
+        return self._session.approvals.respond(id, Decision(allow is True, reason, always))
 
     def answer(self, id: str, text: str | None) -> bool:
         """Answers a `question`, from any thread. None declines. False if it no longer waits."""

@@ -9,7 +9,7 @@ from hintloop.agent import CodingAgent
 from hintloop.events import ApprovalRequest, Event, ToolCall, ToolExecutionComplete
 from hintloop.hints.check_commands import is_check
 from hintloop.loop.result import RunResult
-from hintloop.permissions.approvals import Answer
+from hintloop.permissions.approvals import Decision
 from hintloop.runtime import in_thread
 from hintloop.tool_registry import ToolRegistry
 
@@ -110,17 +110,17 @@ class _Job:
         )
         return agent
 
-    def _approve(self, request: ApprovalRequest) -> Answer:
+    def _approve(self, request: ApprovalRequest) -> Decision:
         """Checks may run where there is no sandbox. Nothing else that asks does."""
         state, params = self._agent.system_state, request.input
         plain = request.tool == "Bash" and not params.get("unsandboxed")
         inside = Path(state.current_directory).is_relative_to(state.root)
         if plain and inside:
             command = params["command"]
-            return Answer(
+            return Decision(
                 command in state.hints.commands or is_check(command, state.root), _REFUSAL
             )
-        return Answer(False, _REFUSAL)
+        return Decision(False, _REFUSAL)
 
     def see(self, event: Event) -> None:
         if isinstance(event, ToolCall):

@@ -74,8 +74,9 @@ class SystemState:
         self.read_only = False  # for a sub-agent that stays in plan mode, whatever its parent's
         self.secrets = Secrets((name, os.environ.get(name, "").strip()) for name in KEY_VARIABLES)
         self.searxng_url = os.environ.get("SEARXNG_URL", "").strip() or None  # for WebSearch
-        self.knowledge = Knowledge(self.project)
-        self.policy = Policy()
+        self.notices: list[str] = []  # for the user, from any part or thread; the loop takes them
+        self.knowledge = Knowledge(self.project, self.notices)
+        self.policy = Policy(self.notices)
         self.shell = Shell(self.root)
         self.sends_hints = True  # off only to measure what they are worth
         self.files_changed: set[str] = set()  # by the current run, as absolute paths

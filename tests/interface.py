@@ -25,12 +25,8 @@ REQUIRED = " (required)"
 # Every name in the `__all__` of these is public.
 PACKAGES = "hintloop acp conversation providers telemetry testing tools.optional web"
 OTHER_NAMES = {
-    "config.settings": "trust",
     "events": " ".join(["Event json_schema", *(c.__name__ for c in events.Event.__subclasses__())]),
-    "knowledge.definitions": "Skill",
     "messages": "CallBlock ImageBlock Message ReasoningBlock TextBlock text_block text_of",
-    "refactoring": "ToolCallRecord",
-    "text": "printable",
     "tools.web_search_tool": "Hit WebSearchTool",
     "workspace": "Workspace",
 }

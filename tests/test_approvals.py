@@ -3,7 +3,7 @@ import threading
 import pytest
 from support import of_type, results, sent
 
-from hintloop import Answer, BaseTool, ConfigError, tool
+from hintloop import BaseTool, ConfigError, Decision, tool
 from hintloop.messages import unanswered_calls
 from hintloop.testing import Call
 
@@ -45,7 +45,7 @@ def test_respond_answers_once_and_its_reason_reaches_the_model(make_asker, serve
     ("approver", "runs"),
     [
         (lambda request: True, True),
-        (lambda request: Answer(False, "No."), False),
+        (lambda request: Decision(False, "No."), False),
         (lambda request: "no", False),
         (lambda request: 1 / 0, False),
     ],

@@ -230,3 +230,19 @@ def test_a_method_and_a_partial_function_are_tools(state):
         assert list(running.schema["input_schema"]["properties"]) == ["extra"]
         assert running.execute({"extra": 1}).data == {"result": 4}
     assert running.schema["description"] == "Adds."
+
+
+def test_a_tool_keeps_attributes_with_everyday_names(make_agent, server):
+    class Deploy(BaseTool):
+        name, host, token, place, action = "Deploy", "example.test", "t", "eu", "restart"
+
+        def validate(self):
+            return "mine"
+
+        def _execute_impl(self, params):
+            return {"with": [self.host, self.token, self.place, self.action, self.validate()]}
+
+    schema = {"name": "Deploy", "description": "Deploys.", "input_schema": {"type": "object"}}
+    server.add(Call("Deploy", {}), "Done.")
+    events = list(make_agent(tools=[(Deploy, schema)]).run("Go"))
+    assert results(events) == [{"with": ["example.test", "t", "eu", "restart", "mine"]}]

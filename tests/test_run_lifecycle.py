@@ -249,7 +249,7 @@ def test_a_tool_that_heeds_cancelled_keeps_its_result(make_agent, server):
     @tool
     def count(running: BaseTool) -> str:
         stopped = threading.Event()
-        running.token.callbacks.add(stopped.set)
+        running.cancel_token.callbacks.add(stopped.set)
         running.progress("counting")
         stopped.wait()
         return f"cancelled: {running.cancelled}"

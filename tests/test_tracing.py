@@ -40,7 +40,7 @@ def traced(make_agent):
             sdk.TracerProvider(),
         )
         tracers.add_span_processor(SimpleSpanProcessor(exporter))
-        agent = make_agent(telemetry=Telemetry(tracers, MeterProvider([reader]), content))
+        agent = make_agent(telemetry=Telemetry(tracers, MeterProvider([reader]), content=content))
         return agent, tracers.get_tracer("app"), exporter.get_finished_spans, reader
 
     return make

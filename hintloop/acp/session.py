@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from acp import Client, RequestError, schema
 
-from hintloop import AgentBusy, Answer, CodingAgent, ConfigError, HintloopError, Run, RunResult
+from hintloop import AgentBusy, CodingAgent, ConfigError, Decision, HintloopError, Run, RunResult
 from hintloop.acp.prompts import read_prompt
 from hintloop.acp.updates import Translator, Update
 from hintloop.events import ApprovalRequest
@@ -33,7 +33,7 @@ class Session:
         self._mode: str = agent.system_state.permission_mode  # as the editor knows it
         self._turn = asyncio.Lock()
         self._run: Run | None = None  # until it ends or is cancelled
-        self._asking: asyncio.Task[Answer] | None = None
+        self._asking: asyncio.Task[Decision] | None = None
 
     @property
     def modes(self) -> schema.SessionModeState:
@@ -83,7 +83,7 @@ class Session:
             answer = asking.result()
             self._agent.respond(request.id, answer.allow, answer.reason, always=answer.always)
 
-    async def _ask(self, request: ApprovalRequest, call: schema.ToolCallUpdate) -> Answer:
+    async def _ask(self, request: ApprovalRequest, call: schema.ToolCallUpdate) -> Decision:
         options = [_option("allow_once", "Allow"), _option("reject_once", "Deny")]
         if request.rules:
             options.insert(1, _option("allow_always", f"Always allow {', '.join(request.rules)}"))
@@ -92,12 +92,12 @@ class Session:
                 session_id=self.id, tool_call=call, options=options
             )
         except (RequestError, ValueError):
-            return Answer(False, "The editor could not ask the user. Go on without it.")
+            return Decision(False, "The editor could not ask the user. Go on without it.")
         if not isinstance(response.outcome, schema.AllowedOutcome):
             self.cancel()  # the protocol gives this outcome only for a cancelled prompt
-            return Answer(False)
+            return Decision(False)
         choice = response.outcome.option_id
-        return Answer(choice in ("allow_once", "allow_always"), always=choice == "allow_always")
+        return Decision(choice in ("allow_once", "allow_always"), always=choice == "allow_always")
 
     async def _send(self, updates: Iterable[Update]) -> None:
         for update in updates:

@@ -3,7 +3,6 @@
 import os
 import threading
 import time
-from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future
 from contextlib import closing
@@ -57,7 +56,6 @@ class Checkpoints:
         save: bool = True,
         limits: Limits | None = None,
     ) -> None:
-        self.notices: deque[str] = deque()  # about what is not covered; take them from the left
         self._state, self._folders = state, list(dict.fromkeys((state.root, *folders)))
         self._save, self._limits, self._home = save, limits or Limits(), home()
         self._run = ""
@@ -75,7 +73,7 @@ class Checkpoints:
 
         path = _store_path(self._home, self._state.project)
         tree = Tree(self._state, self._folders, os.path.realpath(path.parent), self._limits)
-        return Operations(path if self._save else None, tree, self.notices.append)
+        return Operations(path if self._save else None, tree, self._state.notices.append)
 
     def start_run(self, run_id: str, *, new: bool = True) -> None:
         """Does no work. `new` is False for a run that is carried on."""

@@ -14,9 +14,10 @@ from hintloop.cli.arguments import add_agent_flags, agent_options
 from hintloop.cli.doctor_call import try_call
 from hintloop.cli.output import ExitCode, write
 from hintloop.config.paths import home
+from hintloop.config.projects import is_trusted
 from hintloop.config.secrets import Secrets
 from hintloop.config.services import KEY_VARIABLES
-from hintloop.config.settings import is_trusted, load_settings
+from hintloop.config.settings import load_settings
 from hintloop.config.variables import NAMES, Variables, load_variables
 from hintloop.errors import ConfigError
 from hintloop.permissions.setup import configure
@@ -135,7 +136,7 @@ def _show_settings(report: _Report, args: Namespace, root: Path, trusted: bool) 
     for key, value in flags.items():
         report.row(key, f"{_brief(value)} (from the command line)")
     report.row("Mode in force", state.permission_mode)
-    for notice in setup.notices:
+    for notice in state.notices:
         report.row("Note", notice)
 
 

@@ -41,7 +41,8 @@ def is_trusted(root: PathLike) -> bool:
         return False
 
 
-def trust(root: PathLike, trusted: bool = True) -> None:
+def trust_folder(root: PathLike, trusted: bool = True) -> None:
+    """Lets a project's own settings, hooks, tools and MCP servers count, from now on."""
     with _editing(root) as record:
         record["trusted"] = trusted
 

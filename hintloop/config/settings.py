@@ -6,12 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from hintloop.config.paths import home
-from hintloop.config.projects import PathLike, check_version, is_trusted, trust
+from hintloop.config.projects import PathLike, check_version, is_trusted
 from hintloop.errors import ConfigError
 from hintloop.messages import Json
 from hintloop.text import well_formed
-
-__all__ = ["Settings", "is_trusted", "load_settings", "needs_trust", "trust"]
 
 FORMAT_VERSION = 1  # of a file that names none, too
 MAX_BYTES = 1024 * 1024

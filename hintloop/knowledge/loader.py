@@ -26,11 +26,11 @@ class Contents:
 
 
 class Knowledge:
-    def __init__(self, root: str, *, personal: bool = False) -> None:
+    def __init__(self, root: str, notices: list[str], *, personal: bool = False) -> None:
         """`personal` adds what is in the user's hintloop folder, memory included."""
         self.personal = personal
         self.memory_file = reserved_paths.memory_file(root) if personal else None
-        self.notices: list[str] = []  # for the loop to announce
+        self.notices = notices
         self._contents: Contents | None = None
         self._loading = threading.Lock()
 

@@ -85,13 +85,13 @@ def _session(given: Options, journal: Journal, state: SystemState) -> tuple[Sess
     )
     folder = Path(state.host_root) if state.host_root else None
     variables = load_variables(folder, files=given.load_settings, trusted=setup.trusted)
-    setup.notices.extend(variables.notices)
+    state.notices += variables.notices
     for name, value in variables.keys:
         state.secrets.add_key(name, value)
     check = _check_command(given.check or setup.settings.get("check"))
     state.sends_hints = given.system_hint
     state.hints.commands = [check] if check else []
-    state.knowledge = Knowledge(state.project, personal=given.load_settings)
+    state.knowledge = Knowledge(state.project, state.notices, personal=given.load_settings)
     state.budget.max_cost = given.max_cost
     state.searxng_url = variables.get("SEARXNG_URL")
     session = Session(
@@ -109,11 +109,10 @@ def _session(given: Options, journal: Journal, state: SystemState) -> tuple[Sess
             given.mcp_servers,
             state.host_root,
             state.secrets,
-            setup.notices,
+            state.notices,
             trusted=setup.trusted,
             load_settings=given.load_settings,
         ),
-        notices=setup.notices,  # the policy adds to this list later
     )
     return session, variables
 
@@ -131,6 +130,7 @@ def _models(given: Options, variables: Variables, state: SystemState) -> ModelSe
         effort=given.effort,
         context_window=given.context_window,
         client=given.client,
+        notices=state.notices,
     )
 
 

@@ -14,7 +14,7 @@ from hintloop.loop.context import RunContext
 from hintloop.loop.session import Session
 from hintloop.messages import CallBlock, Json
 from hintloop.permissions.actions import Action
-from hintloop.permissions.approvals import Answer, Asking
+from hintloop.permissions.approvals import Asking, Decision
 from hintloop.runtime import in_thread, result_of
 from hintloop.text import shorten, to_json
 from hintloop.tools.base import BaseTool, as_result
@@ -81,7 +81,7 @@ def _validate(session: Session, call: CallBlock, params: Json) -> ToolUse:
     if fault := call.get("fault"):
         raise ToolError(fault)
     tool, params = session.registry.get_tool(call["name"], session.state), to_json(params)
-    tool.validate(params)
+    tool.validate_call(params)
     return ToolUse(call, tool, params, tool.is_read_only(params))
 
 
@@ -92,7 +92,7 @@ async def judge(session: Session, use: ToolUse) -> ApprovalRequest | None:
 
 
 def _judge(session: Session, use: ToolUse) -> ApprovalRequest | None:
-    name, action = use.call["name"], use.tool.action(use.params)
+    name, action = use.call["name"], use.tool.permission_action(use.params)
     use.action = action
     policy, inner = session.state.policy, use.tool.acts_as(use.params)
     judged = inner if inner and policy.rule_for(name, action) != "deny" else name
@@ -100,9 +100,11 @@ def _judge(session: Session, use: ToolUse) -> ApprovalRequest | None:
     if verdict.decision == "deny":
         raise ToolError(f"Not allowed. {verdict.reason}")
     if action.kind in ("read", "edit") and action.target.startswith(reserved_paths.PREFIX):
-        use.tool.place = session.state.knowledge.host_files(session.state)
+        use.tool.call_workspace = session.state.knowledge.host_files(session.state)
     else:
-        use.tool.place = session.state.workspace.unconfined() if verdict.unconfined else None
+        use.tool.call_workspace = (
+            session.state.workspace.unconfined() if verdict.unconfined else None
+        )
         use.effect = _NO_EFFECT if use.read_only or verdict.read_only else action
     if action.kind in ("read", "edit"):
         session.state.subfolders.touch(session.state.root, action.target)
@@ -114,7 +116,7 @@ def _judge(session: Session, use: ToolUse) -> ApprovalRequest | None:
         tool=name,
         input=use.params,
         summary=verdict.summary or _summary(session, use),
-        diff=use.tool.preview(use.params),
+        diff=use.tool.approval_diff(use.params),
         reason=verdict.reason,
         rules=[rule for rule in verdict.rules if session.state.secrets.hide(rule) == rule],
     )
@@ -165,7 +167,9 @@ async def _ask(session: Session, context: RunContext, asking: Asking) -> None:
             said = await context.caller(approvals.approver, request)
         except Exception as error:
             logger.error("The approver raised:\n%s", session.state.secrets.traceback(error))
-            said = Answer(False, f"The approver failed with {type(error).__name__}.")
-        approvals.respond(request.id, said if isinstance(said, Answer) else Answer(said is True))
+            said = Decision(False, f"The approver failed with {type(error).__name__}.")
+        approvals.respond(
+            request.id, said if isinstance(said, Decision) else Decision(said is True)
+        )
     elif not approvals.wait:
-        approvals.respond(request.id, Answer(False))
+        approvals.respond(request.id, Decision(False))

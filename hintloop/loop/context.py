@@ -110,12 +110,8 @@ class RunContext:
             )
 
     async def announce_notices(self) -> None:
-        root = self.root
-        for notices in (root.notices, root.models.notices, root.state.knowledge.notices):
-            while notices:
-                await self.emit(Notice(notices.pop(0)))
-        while gaps := root.checkpoints.notices:
-            await self.emit(Notice(gaps.popleft()))
+        while notices := self.root.state.notices:
+            await self.emit(Notice(notices.pop(0)))
 
     async def spend(self, usage: Usage | None) -> None:
         if usage is None:  # the provider reported none, so the total is no longer known

@@ -120,8 +120,8 @@ class Driver:
         events = self._turns.settle(
             cancelled=cancelled, keep_approval=cancelled and self._keep_approval
         )
-        events += map(Notice, self._session.notices)
-        self._session.notices.clear()
+        while notices := self._session.state.notices:
+            events.append(Notice(notices.pop(0)))
         try:
             await in_thread(lambda: self._session.journal.write(sync=True))
         finally:

@@ -93,7 +93,7 @@ class Executor:
         self._session.record("started", call_id=call["id"])
         await self._context.root.journal.flush()
         host = CallHost(self._context, call["id"], self._delegate)
-        use.tool.host, use.tool.token = host, host.token
+        use.tool.agent_host, use.tool.cancel_token = host, host.token
         work = asyncio.create_task(self._outcome(use))
         work.add_done_callback(lambda _: host.news.set())
         try:
@@ -127,7 +127,7 @@ class Executor:
             outcome = use.tool._execute_impl(params)
             return finish(outcome) if isawaitable(outcome) else as_result(outcome, session.state)
 
-        current_token.set(use.tool.token)
+        current_token.set(use.tool.cancel_token)
         try:
             if use.tool.cancelled:
                 raise ToolError("Cancelled before it started.")

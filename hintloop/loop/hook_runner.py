@@ -86,7 +86,7 @@ class HookRunner:
                 )
                 if moment != "run_end":
                     return call, notes, hide(f"it failed with {type(error).__name__}: {error}")
-                session.notices.append(f"A run_end hook failed: {error}")
+                session.state.notices.append(f"A run_end hook failed: {error}")
                 continue
             if said.context:
                 note = shorten(hide(str(said.context)), _CONTEXT_CHARACTERS)

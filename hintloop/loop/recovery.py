@@ -30,7 +30,7 @@ def take_over(session: Session, former_root: str | None) -> None:
     if journal.needs_mending:
         session.reset("repair")
     if journal.damaged:
-        session.notices.append(
+        session.state.notices.append(
             f"Skipped {journal.damaged} damaged record(s) in conversation {conversation.id}. "
             "The rest is intact."
         )

@@ -67,7 +67,7 @@ class Requester:
             return await compaction.after_overflow(session, self._context, earlier)
         if error.kind in _DROPPED and not earlier:
             session.reset(error.kind)
-            session.notices.append(f"{_DROPPED[error.kind]} {error}")
+            session.state.notices.append(f"{_DROPPED[error.kind]} {error}")
             return True
         return error.retryable and session.models.fall_back(model)
 

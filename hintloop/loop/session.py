@@ -55,7 +55,6 @@ class Session:
     telemetry: Telemetry | bool | None = None
     mcp: Servers | None = None
     steering: deque[str] = field(default_factory=deque)
-    notices: list[str] = field(default_factory=list)  # for the next run to announce
     overflowed_at: int | None = None  # tokens in the smallest request that was too large
     _recorded: tuple[Conversation | None, Json] = (None, {})  # the state as last logged, unmasked
 

@@ -34,7 +34,7 @@ class _Bound(BaseTool):
 
     def _wait(self, work: Coroutine[Any, Any, T]) -> T:
         future = self.loop.submit(work)
-        self.token.callbacks.add(future.cancel)
+        self.cancel_token.callbacks.add(future.cancel)
         try:
             if self.cancelled:
                 future.cancel()
@@ -42,7 +42,7 @@ class _Bound(BaseTool):
         except CancelledError:
             raise ToolError(UNKNOWN_OUTCOME) from None
         finally:
-            self.token.callbacks.discard(future.cancel)
+            self.cancel_token.callbacks.discard(future.cancel)
 
     def _owner(self, name: str) -> Connection:
         for connection in self.connections:
@@ -60,7 +60,7 @@ class _Bound(BaseTool):
 class McpTool(_Bound):
     """Never read-only: that would rest on the server's own word."""
 
-    def action(self, params: Json) -> Action:
+    def permission_action(self, params: Json) -> Action:
         return Action("external")
 
     def _execute_impl(self, params: Json) -> ToolResult:
@@ -68,8 +68,8 @@ class McpTool(_Bound):
 
 
 class McpCall(_Bound):
-    def validate(self, params: Json) -> None:
-        super().validate(params)
+    def validate_call(self, params: Json) -> None:
+        super().validate_call(params)
         name = params["tool"]
         if name in (owner := self._owner(name)).tools:
             check_input(owner.schema(name), params.get("input", {}))
@@ -79,7 +79,7 @@ class McpCall(_Bound):
     def acts_as(self, params: Json) -> str:
         return str(params["tool"])
 
-    def action(self, params: Json) -> Action:
+    def permission_action(self, params: Json) -> Action:
         shown = json.dumps(params.get("input", {}), ensure_ascii=False)
         return Action("external", f"{params['tool']} {shown}")
 
@@ -90,7 +90,7 @@ class McpCall(_Bound):
 class McpSearch(_Bound):
     read_only = True
 
-    def action(self, params: Json) -> Action:
+    def permission_action(self, params: Json) -> Action:
         return Action("internal")
 
     def _execute_impl(self, params: Json) -> ToolResult:

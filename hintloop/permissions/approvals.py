@@ -8,7 +8,7 @@ from hintloop.events import ApprovalRequest, Question
 
 
 @dataclass(frozen=True)
-class Answer:
+class Decision:
     """`reason` reaches the model. `always` also keeps the request's `rules` for this project."""
 
     allow: bool
@@ -19,13 +19,13 @@ class Answer:
         return self.allow
 
 
-Approver = Callable[[ApprovalRequest], bool | Answer | Awaitable[bool | Answer]]
+Approver = Callable[[ApprovalRequest], bool | Decision | Awaitable[bool | Decision]]
 
 
 @dataclass(frozen=True)
 class Asking:
     request: ApprovalRequest
-    answer: Future[Answer]
+    answer: Future[Decision]
 
 
 class Approvals:
@@ -40,12 +40,12 @@ class Approvals:
         return [q.request for q in list(self.asking.values()) if not q.answer.done()]
 
     def open(self, request: ApprovalRequest) -> Asking:
-        answer: Future[Answer] = Future()
+        answer: Future[Decision] = Future()
         answer.set_running_or_notify_cancel()  # so that it outlasts a run that stops waiting
         key = (request.parent_call_id, request.call_id)
         return self.asking.setdefault(key, Asking(request, answer))
 
-    def respond(self, request_id: str, answer: Answer) -> bool:
+    def respond(self, request_id: str, answer: Decision) -> bool:
         """False if the request is unknown or already has its answer."""
         for asking in list(self.asking.values()):
             if asking.request.id == request_id:

@@ -30,6 +30,7 @@ _RESERVED, _MEMORY = "/@hintloop", "/@hintloop/memory"
 class Policy:
     def __init__(
         self,
+        notices: list[str],
         folders: Sequence[str] = (),
         save: Callable[[Sequence[str]], None] | None = None,
         machine: Machine | None = None,
@@ -37,7 +38,7 @@ class Policy:
         self.folders = tuple(folders)  # the project's, with its root first
         self.allow = Rules(self.folders, machine or Machine(), denying=False)
         self.deny = Rules(self.folders, machine or Machine(), denying=True)
-        self.notices: list[str] = []
+        self.notices = notices
         self.started = time.time_ns()  # an older file is not the agent's own
         self._save = save
         self._said_no_sandbox = False

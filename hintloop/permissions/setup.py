@@ -31,7 +31,6 @@ class Setup:
     trusted: bool
     settings: files.Settings
     folders: tuple[str, ...]  # the real paths of the root and the extra directories
-    notices: list[str]  # the policy adds to this same list later
 
 
 def configure(
@@ -49,7 +48,7 @@ def configure(
 ) -> Setup:
     """Sets the state's mode, policy, secrets and workspace. None leaves a choice to settings."""
     root, machine = state.root, state.workspace.machine
-    trusted = trust_project or (load_settings and files.is_trusted(state.project))
+    trusted = trust_project or (load_settings and projects.is_trusted(state.project))
     settings = _settings(state, trusted) if load_settings else files.Settings()
     mode = settings.get("permission_mode", "auto") if permission_mode is None else permission_mode
     state.permission_mode = as_mode(mode)
@@ -58,10 +57,12 @@ def configure(
     extra += _listed_folders(settings, "extra_directories", state)
     writable = [] if state.address else _listed_folders(settings, "sandbox.writable", state)
     save = partial(projects.remember_rules, state.project) if load_settings else None
-    policy = state.policy = Policy(list(dict.fromkeys([root, *extra])), save, machine)
+    policy = state.policy = Policy(
+        state.notices, list(dict.fromkeys([root, *extra])), save, machine
+    )
     kept = _remembered_rules(state.project, settings.notices) if load_settings else []
     network = [NETWORK] if settings.get("sandbox.network") else []
-    policy.notices += [
+    state.notices += [
         *settings.notices,
         *policy.allow.add_all([*_several(allow), *settings.get("allow", []), *kept, *network]),
         *policy.deny.add_all([*_several(deny), *settings.get("deny", [])]),
@@ -80,8 +81,8 @@ def configure(
     else:
         remote = cast("RemoteWorkspace", state.workspace)
         remote.export(variables)
-        policy.notices += remote.route.notices
-    return Setup(trusted, settings, policy.folders, policy.notices)
+        state.notices += remote.route.notices
+    return Setup(trusted, settings, policy.folders)
 
 
 def _settings(state: SystemState, trusted: bool) -> files.Settings:

@@ -29,6 +29,7 @@ class ModelSet:
         effort: str | None = None,
         context_window: int | None = None,
         client: Any = None,
+        notices: list[str] | None = None,
     ) -> None:
         if context_window is not None and (type(context_window) is not int or context_window < 1):
             raise ConfigError(
@@ -40,7 +41,7 @@ class ModelSet:
         self._made: list[Model] = []
         self._latest: dict[str, Choice] = {}  # of each service, for its key and URL
         self.observers: list[Callable[[Request, Reply], None]] = []  # of every model's replies
-        self.notices: list[str] = []  # for the loop to announce
+        self.notices = [] if notices is None else notices
         if provider is None or isinstance(provider, str):
             self._chosen = self._make(choose(variables, provider, model, api_key, base_url, client))
         else:

@@ -5,7 +5,7 @@ import os
 import sys
 import time
 from concurrent.futures import Future
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from queue import SimpleQueue
 from typing import Any
 
@@ -24,6 +24,7 @@ class Telemetry:
 
     tracer_provider: Any = None
     meter_provider: Any = None
+    _: KW_ONLY
     content: bool = False
 
 

@@ -82,15 +82,15 @@ class _Entry:
 
 
 class Replay:
-    """A provider that gives a recording's replies. The tools really run, in `project`."""
+    """A provider that gives a recording's replies. The tools really run, in `root`."""
 
     name = "replay"
 
-    def __init__(self, path: PathLike, project: PathLike) -> None:
-        root = str(Path(project).expanduser().resolve())
+    def __init__(self, path: PathLike, root: PathLike) -> None:
+        folder = str(Path(root).expanduser().resolve())
         try:
             saved = to_json(
-                json.loads(Path(path).read_bytes()), lambda s: s.replace(_PROJECT, root)
+                json.loads(Path(path).read_bytes()), lambda s: s.replace(_PROJECT, folder)
             )
             self.model, self.context_window, self._left = _read(saved)
         except OSError as error:

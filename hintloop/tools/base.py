@@ -27,9 +27,10 @@ class BaseTool(ABC):
 
     read_only: bool = False  # True lets it run in plan mode, and beside other calls
     schema: ToolSchema | None = None
-    host: Host | None = None  # None outside an agent
-    token = CancelToken()
-    place: Workspace | None = None  # set for a call that works outside the usual workspace
+    # The executor sets these. Their names are long so that a subclass's own do not clash.
+    agent_host: Host | None = None  # None outside an agent
+    cancel_token = CancelToken()
+    call_workspace: Workspace | None = None  # for a call that works outside the usual one
 
     def __init__(self, state: SystemState | None = None) -> None:
         self.state = state or SystemState()
@@ -44,19 +45,19 @@ class BaseTool(ABC):
 
     @property
     def workspace(self) -> Workspace:
-        return self.place or self.state.workspace
+        return self.call_workspace or self.state.workspace
 
     @property
     def cancelled(self) -> bool:
         """Long work should look at this, and return soon after it turns true."""
-        return self.token.cancelled
+        return self.cancel_token.cancelled
 
     def progress(self, text: str) -> None:
         """Shows live output to the user. The model does not see it."""
-        if self.host:
-            self.host.progress(text)
+        if self.agent_host:
+            self.agent_host.progress(text)
 
-    def action(self, params: Json) -> Action:
+    def permission_action(self, params: Json) -> Action:
         """What this call would do, for permissions and checkpoints."""
         return Action("embedded")
 
@@ -67,18 +68,18 @@ class BaseTool(ABC):
     def is_read_only(self, params: Json) -> bool:
         return self.read_only
 
-    def preview(self, params: Json) -> str | None:
+    def approval_diff(self, params: Json) -> str | None:
         """The diff to show in an approval. A `ToolError` here fails the call without asking."""
         return None
 
-    def validate(self, params: Json) -> None:
+    def validate_call(self, params: Json) -> None:
         if self.schema:
             check_input(self.schema, params)
 
     def execute(self, params: Json) -> ToolResult:
         """Validates and runs one call, with no agent and so with no permission check."""
         try:
-            self.validate(params)
+            self.validate_call(params)
             outcome: Any = self._execute_impl(params)
             if inspect.isawaitable(outcome):  # this thread may already be running a loop
                 outcome = start_thread(asyncio.run, _awaited(outcome)).result()

@@ -15,7 +15,7 @@ class BashOutputTool(BaseTool):
     name = "BashOutput"
     read_only = True
 
-    def action(self, params: Json) -> Action:
+    def permission_action(self, params: Json) -> Action:
         return Action("internal")
 
     def _execute_impl(self, params: Json) -> ToolResult:

@@ -11,7 +11,7 @@ FOREGROUND_SECONDS = 120.0  # after which a command with no timeout becomes a jo
 class BashTool(BaseTool):
     name = "Bash"
 
-    def action(self, params: Json) -> Action:
+    def permission_action(self, params: Json) -> Action:
         return Action("command", params["command"], params.get("unsandboxed", False))
 
     def _execute_impl(self, params: Json) -> ToolResult:

@@ -10,7 +10,7 @@ class ExitPlanModeTool(BaseTool):
 
     name = "ExitPlanMode"
 
-    def action(self, params: Json) -> Action:
+    def permission_action(self, params: Json) -> Action:
         return Action("plan", params["plan"])
 
     def _execute_impl(self, params: Json) -> ToolResult:

@@ -108,12 +108,18 @@ def tool(function: Callable[P, R], /) -> FunctionTool[P, R]: ...
 def tool(
     *, name: str | None = None, description: str | None = None, read_only: bool = False
 ) -> Callable[[Callable[P, R]], FunctionTool[P, R]]: ...
-def tool(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
+def tool(
+    function: Callable[..., Any] | None = None,
+    /,
+    *,
+    name: str | None = None,
+    description: str | None = None,
+    read_only: bool = False,
+) -> Any:
     """Makes a tool of a function, sync or async, from its signature and docstring.
 
     A parameter annotated `BaseTool` is not an input. It gets the running tool, for `state`,
     `workspace`, `progress` and `cancelled`.
     """
-    if function is None:
-        return lambda function: FunctionTool(function, **options)
-    return FunctionTool(function, **options)
+    make = partial(FunctionTool, name=name, description=description, read_only=read_only)
+    return make if function is None else make(function)

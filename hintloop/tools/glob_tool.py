@@ -21,7 +21,7 @@ _NOTHING = "No files match. Ignored files are listed only if path or the pattern
 class GlobTool(SearchTool):
     name = "Glob"
 
-    def action(self, params: Json) -> Action:
+    def permission_action(self, params: Json) -> Action:
         bases = list(self._bases(params))
         try:
             shared = os.path.commonpath([os.path.normpath(base) for base in bases])
@@ -55,7 +55,7 @@ class GlobTool(SearchTool):
         found = self.request(
             "search.glob.run",
             folder,
-            target=self.action(params).target,
+            target=self.permission_action(params).target,
             bases=self._bases(params),
             exclude=globs.anchored([glob[1:]], folder) if glob.startswith("!") else [],
             spared=globs.plain_names([glob]),

@@ -8,7 +8,7 @@ from hintloop.tools.result import ToolResult
 class KillBashTool(BaseTool):
     name = "KillBash"
 
-    def action(self, params: Json) -> Action:
+    def permission_action(self, params: Json) -> Action:
         return Action("internal")
 
     def _execute_impl(self, params: Json) -> ToolResult:

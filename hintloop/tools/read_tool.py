@@ -9,11 +9,11 @@ class ReadTool(BaseTool):
     name = "Read"
     read_only = True
 
-    def action(self, params: Json) -> Action:
+    def permission_action(self, params: Json) -> Action:
         return Action("read", self.state.resolve(params["file_path"]))
 
     def _execute_impl(self, params: Json) -> ToolResult:
-        path = self.action(params).target
+        path = self.permission_action(params).target
         reader = Reader(self.state, self.workspace, path, params.get("offset"), params.get("limit"))
         result = reader.outline() if params.get("outline") else reader.read()
         self.state.files_read.update(reader.seen)

@@ -14,7 +14,7 @@ _ROLE = (
 class TaskTool(BaseTool):
     name = "Task"
 
-    def action(self, params: Json) -> Action:
+    def permission_action(self, params: Json) -> Action:
         return Action("internal")  # each call of the sub-agent is judged on its own
 
     def is_read_only(self, params: Json) -> bool:
@@ -31,8 +31,10 @@ class TaskTool(BaseTool):
         kind = self._type(params)
         if not params["prompt"].strip():
             raise ToolError("The prompt is blank. Give the whole job: a sub-agent sees no more.")
-        if not self.host:
+        if not self.agent_host:
             raise ToolError("Task needs a model, so it works only in a CodingAgent's run.")
         instructions = f"{_ROLE}\n\n{kind.instructions}"
-        report = self.host.delegate(params["prompt"], instructions, kind.tools, kind.read_only)
+        report = self.agent_host.delegate(
+            params["prompt"], instructions, kind.tools, kind.read_only
+        )
         return ToolResult(True, {"result": report, "subagent_type": kind.name}, text=report)

@@ -7,7 +7,7 @@ from hintloop.tools.result import ToolResult
 class TodoWriteTool(BaseTool):
     name = "TodoWrite"
 
-    def action(self, params: Json) -> Action:
+    def permission_action(self, params: Json) -> Action:
         return Action("internal")
 
     def _execute_impl(self, params: Json) -> ToolResult:

@@ -27,27 +27,31 @@ class WebFetchTool(BaseTool):
     name = "WebFetch"
     read_only = True
 
-    def validate(self, params: Json) -> None:
-        super().validate(params)
+    def validate_call(self, params: Json) -> None:
+        super().validate_call(params)
         parse_url(params["url"])
 
-    def action(self, params: Json) -> Action:
+    def permission_action(self, params: Json) -> Action:
         return Action("fetch", str(parse_url(params["url"])))
 
     def _execute_impl(self, params: Json) -> ToolResult:
         url = parse_url(params["url"])
         pages = _caches.setdefault(self.state.parent or self.state, Pages())
-        page = within_limits(lambda: pages.fetch(url, self.state, self._approved), self.token)
+        page = within_limits(
+            lambda: pages.fetch(url, self.state, self._approved), self.cancel_token
+        )
         text = self.state.secrets.hide(page.text)  # before a cut could split a key
         start, prompt = int(params.get("offset", 0)), params.get("prompt", "").strip()
         if start and start >= len(text):
             raise ToolError(f"The page has only {len(text):,} characters. Use a lower offset.")
-        if self.host and prompt and len(text) - start > PART_CHARACTERS:
+        if self.agent_host and prompt and len(text) - start > PART_CHARACTERS:
             # Two characters a token leaves room for the reply, even in a small local model.
             size = min(CONDENSE_CHARACTERS, 2 * (self.state.budget.context_window or 10**6))
             part, rest = _part(text, start, size)
             try:
-                answer = self.host.ask(_CONDENSE, f"<page>\n{part}\n</page>\n\nRequest: {prompt}")
+                answer = self.agent_host.ask(
+                    _CONDENSE, f"<page>\n{part}\n</page>\n\nRequest: {prompt}"
+                )
             except ProviderError as error:
                 return _result(page, *_part(text, start), f"It could not be condensed: {error}")
             if answer.strip():
@@ -56,7 +60,7 @@ class WebFetchTool(BaseTool):
 
     def _approved(self, url: str) -> bool:
         """An open redirect on an allowed site must not carry data to one that would ask."""
-        if self.host is None:
+        if self.agent_host is None:
             return True
         verdict = self.state.policy.judge(self.name, Action("fetch", url), True, self.state)
         return verdict.decision == "allow"

@@ -26,12 +26,12 @@ class WebSearchTool(BaseTool):
     name = "WebSearch"
     read_only = True
 
-    def validate(self, params: Json) -> None:
-        super().validate(params)
+    def validate_call(self, params: Json) -> None:
+        super().validate_call(params)
         if not 0 < len(params["query"].strip()) <= MAX_QUERY:
             raise ToolError(f"The query must be a few words, of up to {MAX_QUERY:,} characters.")
 
-    def action(self, params: Json) -> Action:
+    def permission_action(self, params: Json) -> Action:
         return Action("external", params["query"])
 
     async def search(self, query: str) -> Sequence[Hit]:
@@ -45,7 +45,9 @@ class WebSearchTool(BaseTool):
         allowed = [_domain(name) for name in params.get("allowed_domains", ())]
         blocked = [_domain(name) for name in params.get("blocked_domains", ())]
         try:
-            findings = self.host.search_web(query, allowed, blocked) if self.host else None
+            findings = (
+                self.agent_host.search_web(query, allowed, blocked) if self.agent_host else None
+            )
         except ProviderError as refusal:  # an organisation can switch the provider's search off
             try:
                 return self._from_back_end(query, allowed, blocked)
@@ -57,7 +59,7 @@ class WebSearchTool(BaseTool):
 
     def _from_back_end(self, query: str, allowed: list[str], blocked: list[str]) -> ToolResult:
         narrowed = " ".join([query, " OR ".join(f"site:{name}" for name in allowed)]).strip()
-        found = within_limits(lambda: self.search(narrowed), self.token)
+        found = within_limits(lambda: self.search(narrowed), self.cancel_token)
         # Engines take `site:` as a wish, so the lists are applied here too.
         wanted = {hit.url: hit for hit in found if _passes(hit.url, allowed, blocked)}
         hits = [

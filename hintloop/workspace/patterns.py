@@ -2,15 +2,14 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from functools import lru_cache
 from pathlib import PurePath
 
 from hintloop.errors import ConfigError
+from hintloop.workspace.worker.globs import GlobSet
 
 _PLAIN = re.compile(r"(?:\\.|[^*?\[\\])*", re.DOTALL)
 _BRACKET = re.compile(r"\\.|(\[[!^]?\]?[^\]]*\]?)", re.DOTALL)
-_BETWEEN_STARS = re.compile(r"\[\^/\]\*((?:\\[^/]|\[\^/\](?![*+])|[^\\/\[()])*+)(?=\[\^/\]\*)")
-_LAST_BLANK = re.compile(r"\\?(\s)\Z|\\.", re.DOTALL)
 
 
 def escape(path: str) -> str:
@@ -42,42 +41,50 @@ def _rooted(path: str) -> str:
     return path if path.startswith("/") else "/" + PurePath(path).as_posix()
 
 
-def _expression(pattern: str) -> str:
-    """By pathspec, which must read it as the worker's globs do, or a search would show too much."""
-    from pathspec import GitIgnoreSpec
-
+def _globs(pattern: str, ignore_case: bool) -> GlobSet:
+    """The worker's own matcher, so that a search hides just what a rule denies."""
     for bracket in filter(None, _BRACKET.findall(pattern)):
         if "\\" in bracket or "[:" in bracket[1:] or not bracket.endswith("]"):
             raise ConfigError("the path pattern is not valid: write brackets as in [a-z_]")
-    # pathspec drops whitespace from the end, where a folder's name may have it.
-    pattern = _LAST_BLANK.sub(lambda found: f"[{found[1]}]" if found[1] else found[0], pattern)
-    with suppress(ValueError, re.error):
-        if regex := GitIgnoreSpec.from_lines([pattern]).patterns[0].regex:
-            # Each run commits to its first fit, or many stars could backtrack for hours.
-            source = _BETWEEN_STARS.sub(r"(?>[^/]*?\1)", regex.pattern)
-            return re.sub(r"\$\)\Z", r"\\Z)", source)  # $ also fits before a newline
-    raise ConfigError("the path pattern is not valid")
+        if any(low > high for low, high in re.findall(r"(?s)(.)-(.)", bracket[1:-1].lstrip("!^"))):
+            raise ConfigError("the path pattern is not valid: a range runs backwards")
+    if "\\" in re.sub(r"\\[^/]", "", pattern):
+        raise ConfigError("the path pattern is not valid: a backslash escapes nothing")
+    if not (globs := GlobSet.parse([pattern], fold=ignore_case)):
+        raise ConfigError("the path pattern is not valid: it names nothing")
+    return globs
+
+
+@lru_cache(maxsize=256)  # a walk asks about every entry of a folder in a row
+def _seen_from(globs: GlobSet, folder: str) -> GlobSet | None:
+    """None if the pattern covers the whole folder."""
+    for name in filter(None, folder.split("/")):
+        if globs.verdict(name, is_folder=True):
+            return None
+        globs = globs.enter(name)
+    return globs
 
 
 class PathPatterns:
     """A pattern matches a path and all below it. Each has a label, such as the rule it is from."""
 
     def __init__(self, *, ignore_case: bool = False) -> None:
-        self._flags = re.DOTALL | (re.IGNORECASE if ignore_case else 0)
-        self._entries: dict[str, tuple[re.Pattern[str], str]] = {}
+        self._ignore_case = ignore_case
+        self._entries: dict[str, tuple[GlobSet, str]] = {}
 
     def add(self, patterns: Iterable[str], label: str) -> None:
         added = {}
         for pattern in patterns:
             # `folder/**` covers the folder itself too, so that it cannot be listed.
             stem = re.sub(r"(?s)(?<=.)/\*\*\Z", "", pattern)
-            added[stem] = (re.compile(_expression(stem), self._flags), label)
+            added[stem] = (_globs(stem, self._ignore_case), label)
         self._entries = self._entries | added  # a copy, since another thread may be matching
 
     def match(self, path: str) -> str | None:
-        relative = _rooted(path).lstrip("/")
-        for regex, label in self._entries.values():
-            if regex.search(relative):
+        folder, _, name = _rooted(path).rstrip("/").rpartition("/")
+        for globs, label in self._entries.values():
+            inside = _seen_from(globs, folder)
+            if inside is None or (name and inside.verdict(name, is_folder=False)):
                 return label
         return None
 

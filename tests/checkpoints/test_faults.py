@@ -87,7 +87,7 @@ def test_a_full_store_lets_the_call_run_and_says_so(actor, project, put):
     actor.checkpoints.diff(actor.run)
     actor.checkpoints._operations._recorder.store.sql("PRAGMA max_page_count = 1")
     actor.shell("touch b")
-    assert "disk is full" in actor.checkpoints.notices[0]
+    assert "disk is full" in actor.state.notices[0]
     assert actor.undo().not_covered == ["."]
     assert sorted(os.listdir(project)) == ["a", "b"]
 
@@ -126,7 +126,7 @@ def test_a_call_cancelled_during_its_checkpoint_claims_nothing(actor, put, monke
     changed = actor.checkpoints.after(action)
     cancelled.set()
     put({"user": "work"})
-    assert changed.result() == actor.undo().restored == list(actor.checkpoints.notices) == []
+    assert changed.result() == actor.undo().restored == list(actor.state.notices) == []
 
 
 def test_a_damaged_store_is_replaced(make_actor, home):
@@ -136,7 +136,7 @@ def test_a_damaged_store_is_replaced(make_actor, home):
     store_of(home).write_bytes(b"not a database" * 1000)
     second = make_actor()
     second.shell("touch b")
-    assert "damaged" in second.checkpoints.notices[0]
+    assert "damaged" in second.state.notices[0]
     assert second.undo().restored == ["b"]
 
 
@@ -252,7 +252,7 @@ def test_a_checkpoint_that_waits_for_another_writer_can_be_cancelled(actor, home
         waiting.wait()
         assert actor.checkpoints.after(action).result() == []
     actor.shell("touch a")
-    assert (actor.undo().restored, list(actor.checkpoints.notices)) == (["a"], [])
+    assert (actor.undo().restored, list(actor.state.notices)) == (["a"], [])
 
 
 def test_a_store_that_has_long_been_idle_is_deleted(actor, home):
@@ -266,7 +266,7 @@ def test_a_store_that_has_long_been_idle_is_deleted(actor, home):
 
 def test_a_path_that_has_since_been_denied_is_left(actor, project):
     actor.shell("touch a b")
-    actor.state.policy = Policy([str(project)])
+    actor.state.policy = Policy([], [str(project)])
     actor.state.policy.deny.add_all(["Read(a)"])
     report = actor.undo()
     assert (report.restored, report.conflicts) == (["b"], ["a"])

@@ -70,7 +70,7 @@ def test_a_newer_store_is_refused_and_left_as_it_is(sample, store, actor):
         db.execute("PRAGMA user_version = 2")
     before = store.read_bytes()
     actor.shell("touch a")
-    assert "format version 2" in actor.checkpoints.notices[0]
+    assert "format version 2" in actor.state.notices[0]
     with pytest.raises(ConversationError, match="upgrade hintloop"):
         actor.undo("sample")
     assert store.read_bytes() == before

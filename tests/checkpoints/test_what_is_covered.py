@@ -75,7 +75,7 @@ def test_large_and_special_files_are_left_and_reported(make_actor, put, picture)
     assert actor.files == ["grows", "moved", "moves", "shrinks"]
     assert actor.undo().not_covered == ["grows", "moved", "moves", "pipe", "shrinks"]
     assert picture() == after
-    assert len(actor.checkpoints.notices) == 1
+    assert len(actor.state.notices) == 1
 
 
 def test_an_edit_outside_the_project_is_listed_and_left(actor, tmp_path):
@@ -117,7 +117,7 @@ def test_in_a_huge_folder_only_edits_are_covered(make_actor, put, limit):
     actor.write("0", "edited")
     report = actor.undo()
     assert (report.restored, report.not_covered) == (["0"], ["."])
-    (notice,) = actor.checkpoints.notices
+    (notice,) = actor.state.notices
     assert notice.startswith("Undo covers edits but not commands in this project: ")
 
 

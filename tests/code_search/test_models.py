@@ -98,12 +98,12 @@ def test_cancelling_stops_a_download_by_a_process_with_no_keys_or_telemetry(
     hub(lambda *_: (asked.set(), over.wait(60), (404, {}, b""))[-1])
     monkeypatch.setenv("OPENAI_API_KEY", "dummy")
     tool = CodeSearch.using(name := f"someone/slow-{os.getpid()}")(state)
-    tool.token = CancelToken()
+    tool.cancel_token = CancelToken()
     result = start_thread(tool.execute, {"query": "gross"})
     assert asked.wait(60)
     variables = running(name)[0].environ()
     assert variables["ORT_DISABLE_TELEMETRY"] == "1" and "OPENAI_API_KEY" not in variables
-    tool.token.cancel()
+    tool.cancel_token.cancel()
     assert "cancelled" in result.result(10).error
     eventually(lambda: not running(name))
     over.set()

@@ -192,8 +192,8 @@ def test_keyword_matches_are_embedded_first(search, write, ollama):
 def test_cancelling_keeps_what_was_embedded(ollama, state, write, paths):
     write("a.py", "".join(f"def step{n}():\n    pass\n" for n in range(50)))
     tool = ollama.tool()(state)
-    tool.token = CancelToken()
-    ollama.on_request = lambda: len(ollama.requests) == 2 and tool.token.cancel()
+    tool.cancel_token = CancelToken()
+    ollama.on_request = lambda: len(ollama.requests) == 2 and tool.cancel_token.cancel()
     assert "cancelled" in tool.execute({"query": "levy"}).error
     done = len(ollama.take())
     paths("levy")

@@ -138,7 +138,7 @@ def test_a_mask_never_replaces_its_secret(call, state, seen, edit):
 def test_the_result_says_what_changed_and_the_preview_changes_nothing(state, seen, edit):
     path = seen("a\nb\nc")
     tool = ToolRegistry().get_tool("Edit", state)
-    preview = tool.preview({"file_path": "a.txt", "old_string": "b", "new_string": "x\ny"})
+    preview = tool.approval_diff({"file_path": "a.txt", "old_string": "b", "new_string": "x\ny"})
     assert (path.read_text(), state.files_changed) == ("a\nb\nc", set())
     result = edit("b", "x\ny")
     hunk = "@@ -1,3 +1,4 @@\n a\n-b\n+x\n+y\n c\n\\ No newline at end of file\n"

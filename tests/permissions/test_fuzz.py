@@ -75,7 +75,7 @@ def test_the_rules_that_always_would_store_allow_the_command(judge):
         if rules := ask.command(text).rules:
             offered += 1
             ask.state.policy.remember(rules)
-            assert (ask.command(text).decision, ask.setup.notices) == ("allow", []), text
+            assert (ask.command(text).decision, ask.state.notices) == ("allow", []), text
     assert offered > CASES / 3
 
 
@@ -89,7 +89,7 @@ def test_any_rule_is_kept_or_reported(judge):
         tool = rng.choice(["Bash", "Read", "Edit", "WebFetch", "mcp__a", "*", ""])
         rule = f"{tool}({noise(rng, pieces)})"
         each = judge("ask", allow=[rule], deny=[rule, "Bash(curl:*)"], load_settings=False)
-        assert all(notice.startswith("Skipped the") for notice in each.setup.notices), rule
+        assert all(notice.startswith("Skipped the") for notice in each.state.notices), rule
         assert each.command("curl a").decision == "deny", rule
         assert each.edit("a").decision != "allow", rule
         assert each("WebFetch", "fetch", noise(rng, pieces)).decision != "allow", rule

@@ -5,8 +5,8 @@ import json
 import pytest
 from support import of_type, results, sent
 
+from hintloop.config.projects import trust_folder
 from hintloop.config.secrets import Secrets
-from hintloop.config.settings import trust
 from hintloop.testing import Call
 
 TOKEN = "s3cret/value+1"
@@ -65,5 +65,5 @@ def test_a_projects_tools_need_trust(make_agent, project, trusted):
     (project / ".hintloop/tools/count_tool.py").touch()
     tool = {"name": "Count", "description": "Counts.", "input_schema": {"type": "object"}}
     (project / ".hintloop/tools.json").write_text(json.dumps({"tools": [tool]}))
-    trust(project, trusted)
+    trust_folder(project, trusted)
     assert ("Count" in make_agent().tool_registry.get_all_tool_names()) == trusted

@@ -142,7 +142,7 @@ def test_tool_names(judge):
 )
 def test_a_bad_rule_is_reported_and_the_others_hold(judge, bad):
     j = judge(deny=[bad, "Bash(ls:*)"])
-    assert [repr(bad) in notice for notice in j.setup.notices] == [True]
+    assert [repr(bad) in notice for notice in j.state.notices] == [True]
     assert j.command("ls").decision == "deny"
 
 

@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 from hintloop import ConfigError
-from hintloop.config.projects import record_path, remember_rules
-from hintloop.config.settings import is_trusted, load_settings, needs_trust, trust
+from hintloop.config.projects import is_trusted, record_path, remember_rules, trust_folder
+from hintloop.config.settings import load_settings, needs_trust
 
 SAMPLES = Path(__file__).with_name("samples")
 
@@ -43,9 +43,9 @@ def test_an_untrusted_project_can_only_deny(judge, project, theirs):
     j = judge(None)
     assert j.setup.settings.values == {"deny": ["Read(a)"]}
     assert [v.decision for v in (j.command("make"), j.read("a"))] == ["ask", "deny"]
-    assert "not trusted" in j.setup.notices[0]
+    assert "not trusted" in j.state.notices[0]
 
-    trust(project)
+    trust_folder(project)
     j = judge(None)
     assert (j.state.permission_mode, j.setup.folders[1]) == ("bypass", str(project.parent))
     assert judge("plan").state.permission_mode == "plan"
@@ -54,9 +54,9 @@ def test_an_untrusted_project_can_only_deny(judge, project, theirs):
 
 def test_trust_is_for_one_folder_and_can_be_withdrawn(project):
     (project.parent / "link").symlink_to(project)
-    trust(project.parent / "link")
+    trust_folder(project.parent / "link")
     assert is_trusted(project) and not is_trusted(project / "clone")
-    trust(project, False)
+    trust_folder(project, False)
     assert not is_trusted(project)
     record_path(project).write_text('{"trusted": tr')
     assert not is_trusted(project) and list(project.iterdir()) == []
@@ -93,7 +93,7 @@ def test_a_broken_file_names_its_fault(project, theirs, content, cause):
 def test_slips_are_reported(judge, home):
     slips = {"Deny": ["A"], "allow": [1, "B"], "extra_directories": ["gone"], "sandbox": {"x": 1}}
     (home / "settings.json").write_text(json.dumps(slips))
-    notices = judge().setup.notices
+    notices = judge().state.notices
     for notice, word in zip(notices, ["'deny'?", "Skipped 1", "sandbox.x", "gone"], strict=True):
         assert word in notice
 
@@ -117,14 +117,14 @@ def test_the_files_of_format_1_are_read(judge, home, project):
     shutil.copy(SAMPLES / "project-1.json", record_path(project))
     shutil.copy(SAMPLES / "settings-1.json", home / "settings.json")
     j = judge(None)
-    assert (j.setup.trusted, j.setup.notices, j.state.permission_mode) == (True, [], "ask")
+    assert (j.setup.trusted, j.state.notices, j.state.permission_mode) == (True, [], "ask")
     assert (j.setup.folders[1], j.state.policy.network) == (str(project.parent), True)
     verdicts = j.command("npm test"), j.command("git commit"), j.read(".env"), j.command("make")
     assert [verdict.decision for verdict in verdicts] == ["allow", "allow", "deny", "ask"]
 
 
 def test_a_projects_record_is_written_in_format_1(project):
-    trust(project)
+    trust_folder(project)
     remember_rules(project, ["Bash(git commit:*)"])
     sample = json.loads((SAMPLES / "project-1.json").read_text())
     assert json.loads(record_path(project).read_text()) == sample | {"root": str(project)}
@@ -140,19 +140,19 @@ def test_a_projects_record_is_written_in_format_1(project):
     ],
 )
 def test_a_record_that_cannot_be_used_grants_nothing_and_is_kept(judge, project, content, cause):
-    trust(project)
+    trust_folder(project)
     record_path(project).write_text(content)
     j = judge("ask")
     j.state.policy.remember(["Bash(make)"])
     assert not j.setup.trusted and j.command("make").decision == "allow"
-    assert [cause in notice for notice in j.setup.notices] == [True, True]
+    assert [cause in notice for notice in j.state.notices] == [True, True]
     assert record_path(project).read_text() == content
 
 
 def test_a_clones_bad_deny_rule_does_not_stop_the_agent(judge, theirs):
     theirs.write_text(json.dumps({"version": 1, "deny": ["Read(a\0)", "Read(\ud800)", "Read(b)"]}))
     j = judge()
-    assert (len(j.setup.notices), j.read("b").decision) == (2, "deny")
+    assert (len(j.state.notices), j.read("b").decision) == (2, "deny")
 
 
 def test_the_users_file_counts_once_where_it_is_also_the_projects(project, theirs, monkeypatch):
@@ -166,4 +166,4 @@ def test_a_rule_that_cannot_be_stored_holds_for_this_agent(judge, home):
     (home / "projects").touch()
     j = judge("ask")
     j.state.policy.remember(["Bash(make)"])
-    assert "Cannot save" in j.setup.notices[0] and j.command("make").decision == "allow"
+    assert "Cannot save" in j.state.notices[0] and j.command("make").decision == "allow"

@@ -1,5 +1,6 @@
 import ast
 import io
+import sys
 import zipfile
 from pathlib import Path
 
@@ -69,7 +70,13 @@ def test_the_zip_needs_only_python_3_9():
     size, _, rest = bundle.payload().partition(b"\n")
     archive = zipfile.ZipFile(io.BytesIO(rest[int(size) :]))
     assert "worker/search/grep.py" in archive.namelist()
+    modules = set()
     for source in (rest[: int(size)], *map(archive.read, archive.namelist())):
         nodes = ast.walk(ast.parse(source, feature_version=(3, 9)))
-        imports = [ast.unparse(n) for n in nodes if isinstance(n, ast.Import | ast.ImportFrom)]
-        assert "pathspec" not in str(imports)  # it would have to go in the zip
+        for node in nodes:
+            if isinstance(node, ast.Import):
+                modules |= {alias.name for alias in node.names}
+            elif isinstance(node, ast.ImportFrom) and not node.level:
+                modules.add(node.module)
+    packages = {module.partition(".")[0] for module in modules}
+    assert packages - sys.stdlib_module_names <= {"regex", "worker"}

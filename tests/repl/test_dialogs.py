@@ -6,7 +6,7 @@ import stat
 import pytest
 from support import sent
 
-from hintloop.config.settings import is_trusted
+from hintloop.config.projects import is_trusted
 from hintloop.testing import Call, Fail
 
 

@@ -3,7 +3,7 @@ import subprocess
 import pytest
 from support import of_type, results
 
-from hintloop.permissions.approvals import Answer
+from hintloop.permissions.approvals import Decision
 from hintloop.testing import Call
 from hintloop.workspace.sandbox import probe
 
@@ -56,7 +56,7 @@ class User:
 @pytest.fixture
 def make_user(make_agent, server, user_home):
     def make(allow_all=False, always=False, **options):
-        return User(make_agent, server, Answer(allow_all or always, always=always), options)
+        return User(make_agent, server, Decision(allow_all or always, always=always), options)
 
     return make
 

@@ -83,9 +83,7 @@ def test_braces_give_each_choice():
 
 
 @pytest.mark.skipif(os.name == "nt", reason="needs POSIX names")
-@pytest.mark.filterwarnings("ignore::FutureWarning")
 def test_a_search_hides_every_path_that_a_deny_rule_matches():
-    """Rules are matched by pathspec on the host, and by `GlobSet` in the worker."""
     random, hidden = Random(5), 0
     for _ in range(CASES):
         pattern, rules = f"/-/{noise(random, GLOB_PIECES, 4)}", PathPatterns()
@@ -102,9 +100,23 @@ def test_a_search_hides_every_path_that_a_deny_rule_matches():
 
 
 @pytest.mark.parametrize("pattern", ["/key[[:digit:]]", r"/key[\]]", "/key[0"])
-def test_a_rule_that_the_two_matchers_would_read_differently_is_refused(pattern):
+def test_a_rule_with_brackets_that_are_easily_misread_is_refused(pattern):
     with pytest.raises(ConfigError, match="brackets"):
         PathPatterns().add([pattern], "rule")
+
+
+@pytest.mark.parametrize(
+    ("pattern", "path"),
+    [
+        ("/" + "*[ab]" * 30 + "c", "/" + "a" * 200),
+        ("/" + "**/a/" * 30 + "c", "/a" * 200 + "/"),
+    ],
+    ids=["brackets", "folders"],
+)
+def test_a_rule_with_many_stars_does_not_backtrack(pattern, path):
+    rules = PathPatterns()
+    rules.add([pattern], "rule")
+    assert (rules.match(path), rules.match(path + "c")) == (None, "rule")
 
 
 @pytest.mark.skipif(os.name == "nt", reason="needs POSIX names")

@@ -152,7 +152,9 @@ def test_bad_input_gets_a_next_step(call, grep):
 def test_a_glob_never_leaves_the_approved_folder(lay, grep, state, project):
     lay(needles("../outside/a", "in/a"))
     params = {"pattern": "needle", "path": "in", "glob": "../../outside/*"}
-    assert ToolRegistry().get_tool("Grep", state).action(params).target == str(project / "in")
+    assert ToolRegistry().get_tool("Grep", state).permission_action(params).target == str(
+        project / "in"
+    )
     assert grep(**params)[0].startswith("No matches")
 
 

@@ -74,7 +74,9 @@ def test_the_action_covers_where_glob_looks(state, project):
         "{src,../other}/*": above,
         "~/.config/*": above / "user/.config",
     }.items():
-        assert os.path.normpath(tool.action({"pattern": pattern}).target) == str(expected)
+        assert os.path.normpath(tool.permission_action({"pattern": pattern}).target) == str(
+            expected
+        )
 
 
 @posix

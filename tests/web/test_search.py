@@ -93,7 +93,7 @@ def test_ddgs(call, monkeypatch):
 def test_the_providers_search_comes_first(state, searxng):
     def search(answer):
         tool = ToolRegistry().get_tool("WebSearch", state)
-        tool.host = SimpleNamespace(search_web=answer)
+        tool.agent_host = SimpleNamespace(search_web=answer)
         return tool.execute({"query": "q", "allowed_domains": ["*.py.test"]})
 
     def refuse(*arguments):

@@ -11,9 +11,9 @@ from hintloop.cli.repl.render.lines import BLANK, Line, View, failure, note, pla
 from hintloop.cli.repl.render.units import short_path
 from hintloop.cli.repl.terminal import Option
 from hintloop.config.paths import home
-from hintloop.config.projects import is_remote
+from hintloop.config.projects import is_remote, is_trusted, trust_folder
 from hintloop.config.services import SERVICES, Service
-from hintloop.config.settings import is_trusted, needs_trust, trust
+from hintloop.config.settings import needs_trust
 from hintloop.runtime import in_thread
 
 T = TypeVar("T")
@@ -92,5 +92,5 @@ async def _ask_for_trust(view: View, options: dict[str, Any]) -> None:
         note(f"They set {', '.join(names)}, and may start programs or widen permissions."),
     )
     if await view.terminal.confirm("Do you trust this folder?", _TRUST) == "y":
-        await in_thread(trust, root)
+        await in_thread(trust_folder, root)
     view.show(BLANK)

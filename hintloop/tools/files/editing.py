@@ -48,14 +48,14 @@ class EditingTool(BaseTool):
     def change(self, draft: Draft, params: Json) -> None:
         """Sets `draft.text`, which starts as the file's text."""
 
-    def action(self, params: Json) -> Action:
+    def permission_action(self, params: Json) -> Action:
         return Action("edit", self.state.resolve(params[self.path_field]))
 
-    def preview(self, params: Json) -> str:
+    def approval_diff(self, params: Json) -> str:
         return self._diff(self._draft(params)).text
 
     def _execute_impl(self, params: Json) -> ToolResult:
-        draft, path = self._draft(params), self.action(params).target
+        draft, path = self._draft(params), self.permission_action(params).target
         diff = self._diff(draft)
         data = {"path": draft.name, "diff": shorten(diff.text, MAX_DIFF_CHARACTERS), **draft.data}
         data |= {"created": draft.before is None, "added": diff.added, "removed": diff.removed}
@@ -81,7 +81,7 @@ class EditingTool(BaseTool):
     def _draft(self, params: Json) -> Draft:
         if params[self.path_field].endswith("/"):
             raise ToolError(f"{params[self.path_field]} names a folder. Give the path of a file.")
-        draft = self._load(self.action(params).target)
+        draft = self._load(self.permission_action(params).target)
         self.change(draft, params)
         self._check_stand_ins(draft)
         return draft

@@ -33,13 +33,13 @@ class AskUser(BaseTool):
     name = "AskUser"
     schema = _SCHEMA
 
-    def action(self, params: Json) -> Action:
+    def permission_action(self, params: Json) -> Action:
         return Action("internal")
 
     def _execute_impl(self, params: Json) -> ToolResult:
-        if not self.host:
+        if not self.agent_host:
             raise ToolError("AskUser works only in a CodingAgent's run.")
-        answer = self.host.ask_user(params["question"], params.get("choices", []))
+        answer = self.agent_host.ask_user(params["question"], params.get("choices", []))
         silence = "The user gave no answer. Choose what seems best, and say what you assumed."
         return ToolResult(
             True, {"answer": answer}, text=f"The user says: {answer}" if answer else silence

@@ -16,7 +16,7 @@ UNFINISHED = "The search was stopped before its end, so there may be more. Narro
 class SearchTool(BaseTool):
     read_only = True
 
-    def action(self, params: Json) -> Action:
+    def permission_action(self, params: Json) -> Action:
         return Action("read", self.start_path(params))
 
     def start_path(self, params: Json) -> str:

@@ -1,7 +1,7 @@
 """Glob patterns, matched one path component at a time as a walk descends.
 
 A walk then tests bare names against one regular expression, and knows when no pattern can match
-below a folder. pathspec matches whole paths rule by rule, which costs more than the walk itself.
+below a folder. Libraries match whole paths rule by rule, which costs more than the walk itself.
 """
 
 from __future__ import annotations

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-from . import files, paths
+from . import paths
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -27,11 +27,19 @@ def look(
     search_path: str | None,
 ) -> dict[str, Any]:
     return {
-        "stale": files.changed(call, versions)["paths"],
+        "stale": _stale(call, versions),
         "branch": branch(directory),
         "system": paths.describe(call) if system else None,
         "linter": _linter(edited, root, search_path),
     }
+
+
+def _stale(call: Call, versions: dict[str, str]) -> list[str]:
+    if not versions:
+        return []
+    from . import files  # which loads OpenSSL, and the first hint needs none of it
+
+    return list(files.changed(call, versions)["paths"])
 
 
 def branch(directory: str) -> str:

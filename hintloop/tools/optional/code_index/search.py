@@ -117,7 +117,7 @@ class Search:
     ) -> list[int]:
         """Nothing, if the model fails. Chunks in `first` are embedded before the rest."""
         try:
-            with model.open(self._folder / "models", self._tool.token, self._show) as embed:
+            with model.open(self._folder / "models", self._tool.cancel_token, self._show) as embed:
                 text = " ".join(words(self._tool.state.secrets.hide(question)))
                 (target,) = vectors.packed(embed([text], _QUESTION_TOKENS), 1)
                 key = json.dumps([model.identity(), len(target)])
