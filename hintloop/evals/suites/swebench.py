@@ -1,4 +1,4 @@
-"""SWE-folder: resolve a real issue in a real project."""
+"""SWE-bench: resolve a real issue in a real project."""
 
 import json
 import re
