@@ -24,7 +24,7 @@ def clean_up(store: Store, limits: Limits) -> None:
     """Does nothing unless a day has passed or the store has grown by much."""
     now = time.time()
     with store.transaction():
-        last, size = store.sql("SELECT * FROM cleanups").fetchone() or (0, 0)
+        last, size = store.sql("SELECT * FROM swept").fetchone() or (0, 0)
         room = min(size + max(size // 4, 16 * MB), max(size, limits.store_bytes))
         if abs(now - last) < _DAY and store.size <= room:
             return
@@ -38,8 +38,8 @@ def clean_up(store: Store, limits: Limits) -> None:
             for _ in range(1 + len(kept) // 8):
                 _expire(store, kept.pop()[0])
             store.sql(_DROP_UNUSED_CONTENTS)
-        store.sql("DELETE FROM cleanups")
-        store.sql("INSERT INTO cleanups VALUES (?, ?)", (now, store.size))
+        store.sql("DELETE FROM swept")
+        store.sql("INSERT INTO swept VALUES (?, ?)", (now, store.size))
     _shrink(store)
     if store.path:
         _clean_up_others(store.path, limits)
@@ -101,6 +101,6 @@ def _empty(store: Store) -> None:
         if any(call.alive for call in OpenCalls(store).all()):
             return
         store.sql("UPDATE runs SET status = 'expired' WHERE status != 'expired'")
-        for table in ("contents", "folders", "files", "calls", "changes", "cleanups"):
+        for table in ("contents", "folders", "files", "calls", "changes", "swept"):
             store.sql(f"DELETE FROM {table} WHERE 1")
     _shrink(store)

@@ -88,7 +88,7 @@ class Recorder:
             (run, time.time()),
         )
         self.store.sql(
-            "INSERT INTO changes (run, path, before, after, conflict, edited)"
+            "INSERT INTO changes (run, path, before, after, doubt, edited)"
             " VALUES (?, ?, ?, ?, ?, ?)",
             (run, packed(change.path), *change[1:]),
         )

@@ -14,6 +14,7 @@ from hintloop.runtime import current_token
 
 FORMAT_VERSION = 1
 # Paths are blobs, since a name need not be valid text. `worker.checkpoint_read` defines states.
+# Names here are part of the format: `doubt` holds a conflict, and `stayed` what undo skipped.
 _SCHEMA = f"""
 PRAGMA synchronous = OFF;
 PRAGMA auto_vacuum = INCREMENTAL;
@@ -32,10 +33,10 @@ CREATE TABLE IF NOT EXISTS calls (
 CREATE TABLE IF NOT EXISTS runs (id TEXT PRIMARY KEY, time REAL, status TEXT) WITHOUT ROWID;
 CREATE TABLE IF NOT EXISTS changes (
     id INTEGER PRIMARY KEY AUTOINCREMENT, run TEXT, path BLOB, before TEXT, after TEXT,
-    conflict TEXT, edited INTEGER, skipped INTEGER DEFAULT 0
+    doubt TEXT, edited INTEGER, stayed INTEGER DEFAULT 0
 );
 CREATE INDEX IF NOT EXISTS changes_of_run ON changes (run, path);
-CREATE TABLE IF NOT EXISTS cleanups (time REAL, size INTEGER);
+CREATE TABLE IF NOT EXISTS swept (time REAL, size INTEGER);
 PRAGMA user_version = {FORMAT_VERSION};
 COMMIT;
 """

@@ -54,8 +54,8 @@ def _mark(store: Store, run: str, status: str, skipped: Iterable[str] = ()) -> N
     with suppress(sqlite3.OperationalError), store.transaction():
         store.sql("UPDATE runs SET status = ? WHERE id = ? AND status != 'expired'", (status, run))
         if status == "done":
-            store.sql("UPDATE changes SET skipped = 0 WHERE run = ?", (run,))
+            store.sql("UPDATE changes SET stayed = 0 WHERE run = ?", (run,))
         store.db.executemany(
-            "UPDATE changes SET skipped = 1 WHERE run = ? AND path = ?",
+            "UPDATE changes SET stayed = 1 WHERE run = ? AND path = ?",
             ((run, packed(path)) for path in skipped),
         )
