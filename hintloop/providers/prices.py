@@ -21,8 +21,6 @@ class Listing:
         fresh = usage.input_tokens - usage.cache_read_tokens - usage.cache_write_tokens
         if self.entry is None or fresh < 0:
             return None
-        from genai_prices.types import calc_unit_price
-
         listed = vars(self.entry.get_prices(datetime.now(UTC)))
         rates = {name: rate for name, rate in listed.items() if rate is not None}
         plain = rates.get("input_mtok")
@@ -34,7 +32,19 @@ class Listing:
             (rates.get("web_searches_kcount"), searches, 1000),
             (rates.get("requests_kcount"), 1, 1000),
         )
-        return float(sum(calc_unit_price(r, n, usage.input_tokens, per) for r, n, per in items))
+        return float(sum(_rate(price, usage.input_tokens) * n / per for price, n, per in items))
+
+
+def _rate(price: Any, input_tokens: int) -> Any:
+    """The highest tier that the input passes sets the rate for all of the request."""
+    from decimal import Decimal
+
+    from genai_prices.types import TieredPrices
+
+    if isinstance(price, TieredPrices):
+        passed = [tier.price for tier in price.tiers if input_tokens > tier.start]
+        price = passed[-1] if passed else price.base
+    return price or Decimal(0)
 
 
 def look_up(choice: Choice) -> Listing:
