@@ -54,7 +54,7 @@ class _NoPool(ThreadPoolExecutor):
     """In asyncio's own pool, a slow DNS lookup holds up others, and the threads never end."""
 
     def submit(self, function: Callable[..., T], /, *args: Any, **options: Any) -> Future[T]:
-        return start_thread(partial(function, *args, **options))
+        return start_thread(partial(function, *args, **options), reuse=False)
 
 
 shared = LoopThread("hintloop")
@@ -63,8 +63,11 @@ shared = LoopThread("hintloop")
 _idle: dict[int, list[SimpleQueue[Callable[[], None]]]] = {}
 
 
-def start_thread(function: Callable[..., T], *args: Any) -> Future[T]:
-    """Runs a function at once, on an idle thread or a new one. It never queues behind another."""
+def start_thread(function: Callable[..., T], *args: Any, reuse: bool = True) -> Future[T]:
+    """Runs a function at once, on an idle thread or a new one. It never queues behind another.
+
+    An embedder's code must not `reuse`: what it leaves on a thread would reach another agent.
+    """
     future: Future[T] = Future()
     future.set_running_or_notify_cancel()
 
@@ -74,16 +77,25 @@ def start_thread(function: Callable[..., T], *args: Any) -> Future[T]:
         except BaseException as error:
             future.set_exception(_contained(error))
 
-    try:
-        inbox, is_new = _idle.setdefault(os.getpid(), []).pop(), False
-    except IndexError:
-        inbox, is_new = SimpleQueue(), True
-    inbox.put(partial(contextvars.copy_context().run, work))
-    if is_new:
-        threading.Thread(
-            target=_take_calls, args=[inbox], name="hintloop-call", daemon=True
-        ).start()
+    call = partial(contextvars.copy_context().run, work)
+    if reuse:
+        _hand_over(call)
+    else:
+        _start(call)
     return future
+
+
+def _start(call: Callable[[], None]) -> None:
+    threading.Thread(target=call, name="hintloop-call", daemon=True).start()
+
+
+def _hand_over(call: Callable[[], None]) -> None:
+    try:
+        _idle.setdefault(os.getpid(), []).pop().put(call)
+    except IndexError:
+        inbox: SimpleQueue[Callable[[], None]] = SimpleQueue()
+        inbox.put(call)
+        _start(partial(_take_calls, inbox))
 
 
 def _take_calls(inbox: SimpleQueue[Callable[[], None]]) -> None:
@@ -133,10 +145,10 @@ class Caller:
         self._own = own
         self._reader = reader
 
-    async def __call__(self, function: Callable[..., Any], *args: Any) -> Any:
+    async def __call__(self, function: Callable[..., Any], *args: Any, ours: bool = False) -> Any:
         if inspect.iscoroutinefunction(function):
             return await self._on_their_loop(lambda: function(*args))
-        result = await in_thread(function, *args)
+        result = await asyncio.wrap_future(start_thread(function, *args, reuse=ours))
         return await self._on_their_loop(lambda: result) if inspect.isawaitable(result) else result
 
     async def _on_their_loop(self, begin: Callable[[], Awaitable[T]]) -> T:

@@ -4,8 +4,9 @@ import threading
 
 from support import eventually
 
-from hintloop import runtime
+from hintloop import runtime, tool
 from hintloop.runtime import shared, start_thread
+from hintloop.testing import Call
 
 
 def test_no_call_waits_for_another_and_every_thread_ends():
@@ -34,3 +35,27 @@ def test_a_reused_thread_keeps_no_context_variable():
 def test_the_loops_own_blocking_calls_leave_no_thread():
     thread = shared.submit(asyncio.to_thread(threading.current_thread)).result()
     eventually(lambda: not thread.is_alive())
+
+
+def test_no_call_finds_what_an_embedders_code_left_on_a_thread(make_agent, server):
+    threads = []
+
+    def note(*_):
+        threads.append(threading.current_thread())
+
+    @tool
+    def blocking() -> None:
+        """Runs on a thread."""
+        note()
+
+    @tool
+    async def delegating() -> None:
+        """Hands its work to a thread."""
+        await asyncio.to_thread(note)
+
+    for _ in range(3):
+        server.add([Call("blocking", {}), Call("delegating", {})], "Ok.")
+        agent = make_agent(tools=[blocking, delegating], hooks={"before_tool": note}, hints=[note])
+        assert agent.run("Go").wait().status == "completed"
+        agent.system_state.get_system_hint()
+    assert len(set(threads)) == len(threads) == 21

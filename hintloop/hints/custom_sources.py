@@ -50,7 +50,7 @@ class CustomSource:
         """Blocks. A source that asks for the hint gets one with no embedder's lines."""
         if _inside_source.get():
             return ""
-        answer = start_thread(lambda: asyncio.run(self._await(state)))
+        answer = start_thread(lambda: asyncio.run(self._await(state)), reuse=False)
         if not wait([answer], SECONDS).done:
             return self._skip_slow()
         try:

@@ -41,6 +41,7 @@ class ToolUse:
     tool: BaseTool
     params: Json
     read_only: bool
+    builtin: bool
     notes: list[str] = field(default_factory=list)  # from hooks, for the model
     # These two are known once it is judged.
     action: Action = _NO_EFFECT
@@ -82,7 +83,8 @@ def _validate(session: Session, call: CallBlock, params: Json) -> ToolUse:
         raise ToolError(fault)
     tool, params = session.registry.get_tool(call["name"], session.state), to_json(params)
     tool.validate_call(params)
-    return ToolUse(call, tool, params, tool.is_read_only(params))
+    builtin = session.registry.is_builtin(call["name"])
+    return ToolUse(call, tool, params, tool.is_read_only(params), builtin)
 
 
 async def judge(session: Session, use: ToolUse) -> ApprovalRequest | None:

@@ -107,8 +107,7 @@ class Executor:
             changed = await result_of(changes)
         except BaseException:
             host.token.cancel()
-            session = self._session
-            ours = session.registry.is_builtin(call["name"]) and not session.hooks.has("after_tool")
+            ours = use.builtin and not self._session.hooks.has("after_tool")
             await asyncio.wait([work], timeout=_OUR_GRACE if ours else _THEIR_GRACE)
             if not work.cancel():  # or it is left behind, and `settle` reports it as unknown
                 result, changes = work.result()
@@ -131,7 +130,7 @@ class Executor:
         try:
             if use.tool.cancelled:
                 raise ToolError("Cancelled before it started.")
-            result = await self._context.caller(run, use.params)
+            result = await self._context.caller(run, use.params, ours=use.builtin)
         except Exception as error:
             result = await in_thread(as_result, error, session.state)
         # Before the checkpoint, since a hook may format the file that was just edited.
