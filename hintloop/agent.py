@@ -15,7 +15,7 @@ from hintloop.conversation.journal import Journal
 from hintloop.conversation.markdown import to_markdown
 from hintloop.conversation.store import Store
 from hintloop.errors import AgentBusy, ConfigError, ConversationError, HintloopError
-from hintloop.events import ApprovalRequest, Compaction, Error, Event, Question, Usage
+from hintloop.events import ApprovalRequest, Compaction, Error, Event, Notice, Question, Usage
 from hintloop.hints.engine import HintSource
 from hintloop.hooks import Hook, Moment
 from hintloop.knowledge.definitions import Skill
@@ -233,11 +233,18 @@ class CodingAgent:
     def compact(self) -> Compaction | None:
         """Puts a summary in place of all but the last round. None if that would save nothing."""
         with self._run(TurnLoop.compact, 1) as run:
-            return _compaction(list(run))
+            return self._compaction(list(run))
 
     async def acompact(self) -> Compaction | None:
         async with self._run(TurnLoop.compact, 1) as run:
-            return _compaction([event async for event in run])
+            return self._compaction([event async for event in run])
+
+    def _compaction(self, events: list[Event]) -> Compaction | None:
+        # The caller sees none of these events, so the next run gives their notices.
+        self.system_state.notices[:0] = [e.message for e in events if isinstance(e, Notice)]
+        if isinstance(ending := events[-1], Error):
+            raise (ConversationError if ending.kind == "storage" else HintloopError)(ending.error)
+        return next((event for event in events if isinstance(event, Compaction)), None)
 
     def undo(self) -> UndoReport | None:
         """Takes back the last run, in the project and the conversation. None if there is none."""
@@ -375,12 +382,6 @@ class CodingAgent:
 
     async def __aexit__(self, *exception: object) -> None:
         await self.aclose()
-
-
-def _compaction(events: list[Event]) -> Compaction | None:
-    if isinstance(ending := events[-1], Error):
-        raise (ConversationError if ending.kind == "storage" else HintloopError)(ending.error)
-    return next((event for event in events if isinstance(event, Compaction)), None)
 
 
 def _check_text(text: object, what: str) -> None:

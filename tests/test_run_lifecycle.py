@@ -340,3 +340,15 @@ def test_async_forms_of_warm_up_and_export(agent, server):
 
     server.add("Hello there.")
     assert "Hello there." in asyncio.run(use())
+
+
+def test_a_notice_that_nobody_could_read_waits_for_the_next_run(agent, server):
+    server.otherwise = "Ok."
+    agent.run("Go").wait()
+    agent.system_state.notices.append("Heed this.")
+    agent.compact()
+    asyncio.run(agent.acompact())
+    with agent.run("Leave") as run:
+        assert next(run).type == "user_message"
+    assert [event.message for event in of_type(list(agent.run("Go")), "notice")] == ["Heed this."]
+    assert not of_type(list(agent.run("Go")), "notice")

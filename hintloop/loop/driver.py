@@ -117,10 +117,9 @@ class Driver:
         return ending
 
     async def _settle(self, cancelled: bool) -> None:
-        events = self._turns.settle(
-            cancelled=cancelled, keep_approval=cancelled and self._keep_approval
-        )
-        while notices := self._session.state.notices:
+        left = cancelled and self._keep_approval  # so approvals and notices wait for the next run
+        events = self._turns.settle(cancelled=cancelled, keep_approval=left)
+        while not left and (notices := self._session.state.notices):
             events.append(Notice(notices.pop(0)))
         try:
             await in_thread(lambda: self._session.journal.write(sync=True))
