@@ -204,6 +204,10 @@ TABLE = {
         sudo -u me curl x
         ls | xargs -n1 curl
         find . -exec curl {} \;
+        find . -exec ls {} + -execdir curl {} +
+        find . -name -exec -o -exec curl {} \;
+        find . -exec rm -- -ok locked/a \;
+        find . -exec rm + locked/a \;
         sh -c "eval 'git push'"
         for i in 1; do git push; done
         time for i in 1; do git push; done

@@ -3,7 +3,7 @@
 import re
 import shlex
 from collections.abc import Sequence
-from itertools import dropwhile, pairwise, takewhile
+from itertools import dropwhile, pairwise
 from os.path import basename
 
 from hintloop.permissions.commands.options import split
@@ -51,9 +51,7 @@ def inner_commands(argv: Sequence[str]) -> list[str]:
         given = split(args, "-o -O", stop=True)
         return given.operands[:1] if given.has("-c") else []
     if program == "find":
-        starts = [i for i, arg in enumerate(args) if re.fullmatch("-(exec|ok)(dir)?", arg)]
-        actions = (args[start + 1 : end] for start, end in pairwise([*starts, len(args)]))
-        return [shlex.join(takewhile(lambda a: a not in (";", "+"), words)) for words in actions]
+        return _find_actions(args)
     if program in ("uv", "poetry", "pipenv", "pdm") and args and args[0] == "run":
         return [shlex.join(split(args[1:], "--with -p --python", stop=True).operands)]
     if program not in _VALUED:
@@ -63,6 +61,21 @@ def inner_commands(argv: Sequence[str]) -> list[str]:
         return []
     words = given.operands[1:] if program == "timeout" else given.operands
     return [shlex.join(dropwhile(lambda word: "=" in word, words))]
+
+
+def _find_actions(args: Sequence[str]) -> list[str]:
+    actions: list[list[str]] = []
+    inside = False
+    for before, word in pairwise(args):
+        if inside and (word == ";" or (before, word) == ("{}", "+")):
+            inside = False
+        elif inside:
+            actions[-1].append(word)
+        # In `-name -exec -o`, it is a name and starts nothing.
+        elif re.fullmatch("-(exec|ok)(dir)?", before) and not re.fullmatch("-.*|[(),!]", word):
+            actions.append([word])
+            inside = True
+    return [shlex.join(words) for words in actions]
 
 
 def is_shell(program: str) -> bool:
