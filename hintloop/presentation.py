@@ -69,6 +69,8 @@ def call_subject(tool: str, params: Json, root: str = "") -> str:
 
 def result_text(result: Json) -> str:
     parts = [result[key] for key in ("error", "output", "content") if key in result]
+    if "subagent_type" in result and "result" in result:
+        parts.append(result["result"])
     if isinstance(result.get("matches"), list):
         parts += result["matches"]
     if result.get("exit_code"):

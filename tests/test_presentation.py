@@ -39,6 +39,11 @@ def test_subjects(tool, params, subject):
     assert presentation.call_subject(tool, params, "/p") == subject
 
 
+def test_a_sub_agents_report_is_shown_as_it_was_written():
+    result = {"result": "Two callers.\nBoth in a.py.", "subagent_type": "explore"}
+    assert presentation.result_text(result) == "Two callers.\nBoth in a.py."
+
+
 def test_a_replay_shows_as_typed_only_what_the_user_typed(make_agent, server, project):
     (project / "a.txt").write_text("attached words")
     verdicts = [None, HookResult(block="Not yet"), None]
