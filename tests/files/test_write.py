@@ -177,3 +177,10 @@ def test_changed_goes_by_content_and_reads_only_touched_files(project, monkeypat
     monkeypatch.setattr(files, "_open", lambda path: opened.append(path) or real_open(path))
     assert files.changed(None, versions) == {"paths": [str(paths[2]), str(paths[3])]}
     assert opened == [str(paths[1]), str(paths[2])]
+
+
+def test_a_custom_tool_cannot_reach_the_wrong_file_by_a_relative_path(state):
+    with pytest.raises(WorkspaceError, match="needs an absolute path"):
+        state.workspace.read_bytes("calc.py")
+    with pytest.raises(WorkspaceError, match="needs an absolute path"):
+        state.workspace.write_bytes("dev/null/calc.py", b"")

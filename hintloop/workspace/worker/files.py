@@ -129,6 +129,8 @@ def _digest(data: bytes = b"") -> blake2b:
 
 
 def _real(path: str) -> str:
+    if not os.path.isabs(path):  # it would start at the worker's folder, not at the project
+        raise Refusal(f"A workspace needs an absolute path, not {path!r}.", "EINVAL")
     try:
         return os.path.realpath(path)
     except ValueError:
