@@ -49,6 +49,7 @@ class RefactorResult:
     status: Literal["completed", "max_iterations", "error"] = "error"
     error_kind: str | None = None
     conversation_id: str | None = None  # resume it to undo the change, or to go on
+    check: str | None = None  # the command that had to pass, from the options or the settings
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)
@@ -104,10 +105,9 @@ class _Job:
         fixed = {"system_prompt": instructions, "approver": self._approve, "model": model}
         settings: dict[str, Any] = usual | options | fixed | {"wait_for_approval": False}
         self._agent = agent = CodingAgent(working_directory=self.result.root, **settings)
-        self.result.root, self.result.conversation_id = (
-            agent.system_state.root,
-            agent.conversation_id,
-        )
+        self.result.root = agent.system_state.root
+        self.result.conversation_id = agent.conversation_id
+        self.result.check = next(iter(agent.system_state.hints.commands), None)
         return agent
 
     def _approve(self, request: ApprovalRequest) -> Decision:

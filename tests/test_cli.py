@@ -141,6 +141,17 @@ def test_exit_codes(cli, server, steps, arguments, code, said):
     assert got == code and said in err and "Traceback" not in err
 
 
+@pytest.mark.parametrize("command", ["-p", "refactor"])
+@pytest.mark.parametrize(("check", "code"), [("true", 0), ("false", 1)])
+def test_a_check_from_the_settings_decides_the_exit_code(
+    cli, server, project, command, check, code
+):
+    (project / ".hintloop").mkdir()
+    (project / ".hintloop/settings.json").write_text(json.dumps({"check": check}))
+    server.add(*["Done."] * 4)
+    assert cli(command, "Go", "--trust")[0] == code
+
+
 def test_no_key_names_the_variables(cli, monkeypatch):
     monkeypatch.delenv("ANTHROPIC_API_KEY")
     code, out, err = cli("-p", "Go")

@@ -53,9 +53,8 @@ def main(args: Namespace) -> int:
                 write(json.dumps(result.output))
         elif args.output_format == "text" and result.text and result.status != "error":
             write(result.text)
-    return exit_code(
-        result.status, result.error_kind, bool(args.check and result.verified is False)
-    )
+    has_check = bool(agent.system_state.hints.commands)
+    return exit_code(result.status, result.error_kind, has_check and result.verified is False)
 
 
 def _read_schema(path: str) -> object:

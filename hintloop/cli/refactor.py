@@ -34,4 +34,4 @@ def main(args: Namespace) -> int:
         account = "" if result.status == "error" else f"{result.final_message}\n\n"
         changed = ", ".join(result.files_changed) or "nothing"
         write(f"{account}Changed: {changed}\nChecks: {_VERIFIED[result.verified]}")
-    return exit_code(result.status, result.error_kind, bool(args.check and not result.verified))
+    return exit_code(result.status, result.error_kind, bool(result.check and not result.verified))
