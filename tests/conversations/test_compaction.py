@@ -146,11 +146,13 @@ def test_a_thousand_turns_in_a_small_window(make_reader, request, told):
     request.addfinalizer(server.close)
     agent = make_reader(**server.options(), context_window=40_000 if told == "by usage" else None)
     sizes = []
+    not_coverage = tracemalloc.Filter(False, "*/coverage/*")  # it keeps a tracer for each thread
     for event in agent.run(REQUEST, max_iterations=1000):
         if event.type == "compaction":
             gc.collect()
             tracemalloc.start()
-            sizes.append(tracemalloc.get_traced_memory()[0])
+            kept = tracemalloc.take_snapshot().filter_traces([not_coverage])
+            sizes.append(sum(trace.size for trace in kept.traces))
     tracemalloc.stop()
     assert event.text == "Ported." and has(server, REQUEST) and has(server, TODO)
     assert len(sizes) > 10 and sizes[-1] - sizes[2] < 500_000
