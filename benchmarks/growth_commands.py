@@ -18,7 +18,7 @@ SHAPES = {  # the start, what is repeated, and the end
     "quoted words": ("ls", " 'a b'", ""),
     "lines": ("", "echo a\n", ""),
     "and-list": ("ls", " && ls", ""),
-    "pipeline": ("ls", " | cat", ""),
+    "pipeline": ("ls", " | cat -n -s", ""),
     "assignments": ("", "a=1 ", "ls"),
     "redirections": ("ls", " > a", ""),
     "substitutions": ("echo", " $(ls)", ""),

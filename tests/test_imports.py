@@ -13,7 +13,8 @@ LAYERS = [
     {"tool_registry", "tools", "mcp"},
     {"system_state", "hints", "telemetry", "knowledge", "providers", "workspace", "permissions"}
     | {"conversation", "checkpoints"},
-    {"events", "hooks", "messages", "config", "errors", "text", "runtime", "extras"},
+    {"events", "hooks", "messages", "config", "errors", "text", "runtime", "extras"}
+    | {"syntax_trees"},
 ]
 DEPTH = {name: depth for depth, layer in enumerate(LAYERS) for name in layer}
 

@@ -212,3 +212,8 @@ def test_no_outline_says_why(call, project, monkeypatch):
     for name, reason in reasons.items():
         (project / name).write_text("= =\n")
         assert reason in call("Read", file_path=name, outline=True).error
+
+
+def test_text_that_would_stall_the_parser_is_refused(call, project):
+    (project / "a.kt").write_text("/*" * 10_000)
+    assert "too many syntax errors" in call("Read", file_path="a.kt", outline=True).error

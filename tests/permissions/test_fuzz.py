@@ -129,6 +129,8 @@ def test_any_settings_file_is_used_or_refused_by_name(judge, home):
         "touch " + "{," * 3000,
         "touch " + "'a'[" * 3000 + "*",
         "tool " + "a " * 200,
+        "touch 'a'" + " ==" * 20_000,
+        "touch " + ")" * 20_000,
     ],
     ids=lambda text: text[:12],
 )

@@ -130,3 +130,8 @@ def test_plain_words_are_read_as_the_grammar_reads_them():
 
 def shape(script):
     return [(stage.argv, stage.assignments) for stage in walk(script)]
+
+
+def test_a_long_here_document_is_parsed_and_an_endless_pipeline_is_not():
+    assert parse("cat > a <<EOF\n" + "a $b and $c\n" * 2000 + "EOF")
+    assert parse("ls" + " | cat" * 5001) is None

@@ -10,9 +10,12 @@ from functools import cache
 from itertools import pairwise
 from typing import TYPE_CHECKING
 
+from hintloop.syntax_trees import syntax_tree
+
 if TYPE_CHECKING:
     from tree_sitter import Language, Node
 
+MAX_PIPES = 5000  # the parser needs quadratic time for a pipeline that is left open
 _MAX_REPAIRS = 50
 _ONE_LINE = (
     *("command", "declaration_command", "unset_command", "variable_assignments"),
@@ -45,13 +48,12 @@ def text_of(node: "Node") -> str:
 
 
 def read_tree(text: str) -> "Node":
-    from tree_sitter import Parser
-
-    if "\0" in text:
+    if "\0" in text or text.count("|") > MAX_PIPES:
         raise Unparsable
     source = text.encode("utf-8", "replace") + b"\n"
     for _ in range(_MAX_REPAIRS):
-        root = Parser(_language()).parse(source).root_node
+        if not (root := syntax_tree(source, _language())):
+            break
         if not (repair := next(_repairs(root, source), None)):
             _require(not root.has_error and not source[: root.start_byte].strip(b" \t\n"))
             last = root.children[-1].end_byte if root.children else 0

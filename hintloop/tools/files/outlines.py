@@ -10,6 +10,7 @@ from typing import Any
 
 from hintloop.errors import ToolError
 from hintloop.extras import require
+from hintloop.syntax_trees import syntax_tree
 from hintloop.text import one_line
 from hintloop.tools.files.grammars import GRAMMARS, Grammar
 from hintloop.tools.files.syntax import MAX_CHARACTERS, parse_python
@@ -62,8 +63,9 @@ def _parsed_symbols(source: bytes, grammar: Grammar, name: str) -> Iterator[Symb
     purpose = f"An outline of {name}"
     library = require("tree_sitter", "outline", purpose)
     package = require(f"tree_sitter_{grammar.package}", "outline", purpose)
-    tree = library.Parser(library.Language(getattr(package, grammar.entry)())).parse(source)
-    waiting = [(tree.root_node, 0)]
+    if not (root := syntax_tree(source, library.Language(getattr(package, grammar.entry)()))):
+        raise ToolError(f"{name} has too many syntax errors to outline. Read it as text.")
+    waiting = [(root, 0)]
     while waiting:
         node, depth = waiting.pop()
         if (end := _signature_end(node, grammar)) is not None:

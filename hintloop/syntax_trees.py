@@ -1,0 +1,28 @@
+"""Runs tree-sitter with a bound on its work."""
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from tree_sitter import Language, Node
+
+_CHUNK = 1024
+
+
+def syntax_tree(source: bytes, language: "Language") -> "Node | None":
+    """None for text so broken that the parser keeps going back over it.
+
+    That takes quadratic time, during which no other thread can run.
+    """
+    from tree_sitter import Parser
+
+    reads_left = 1000 + len(source) // 4  # a here-document takes a read for each $
+
+    def read(offset: int, point: object) -> bytes:
+        nonlocal reads_left
+        reads_left -= 1
+        return source[offset : offset + _CHUNK] if reads_left > 0 else b""
+
+    # Only a trial: that tree would call `read` for the text of each node.
+    if len(source) > _CHUNK:
+        Parser(language).parse(read)
+    return Parser(language).parse(source).root_node if reads_left > 0 else None
