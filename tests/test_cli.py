@@ -211,6 +211,7 @@ def test_refactor_says_why_it_stopped(cli, server):
     assert (code, json.loads(out)["files_changed"]) == (3, ["a.txt"])
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(os.name == "nt", reason="needs POSIX signals")
 def test_ctrl_c_exits_130_with_whole_output(flags, server):
     server.add(Stall("Half"))

@@ -91,6 +91,7 @@ def test_settled_files_are_not_read_again_and_their_changes_are_seen(actor, put,
     assert read == actor.changed == [str(actor.root / "dir/b")]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("command", "changed"),
     [

@@ -99,6 +99,7 @@ def test_a_failure_is_explained(examine, flags, server, step, explanation):
     assert explanation in report
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("context", "code"), [(4096, 1), (32768, 0)])
 def test_ollamas_small_context_is_found(examine, site, context, code):
     call = {"index": 0, "id": "a", "function": {"name": "Write", "arguments": WRITE.arguments}}

@@ -50,6 +50,7 @@ def test_each_model_has_its_own_vectors(ollama, state):
         assert len(ollama.take()) == 4
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("reply", "problem"),
     [
@@ -90,6 +91,7 @@ def test_importing_the_tool_loads_no_heavy_library():
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
 
 
+@pytest.mark.slow
 def test_cancelling_stops_a_download_by_a_process_with_no_keys_or_telemetry(
     hub, state, monkeypatch
 ):

@@ -5,10 +5,12 @@ import tracemalloc
 
 import pytest
 from support import of_type, sent
+from wires import one_wire_by_default
 
 from hintloop import export_conversation, tool
 from hintloop.testing import Call, Fail, Reply, ScriptedServer
 
+wire = one_wire_by_default("responses")
 REQUEST = "Port the parser.\n  Keep `tokenize()` public, and the odd   spacing."
 TODO = "Port the   lexer, then ask about §4"
 PLAN = Call("TodoWrite", {"todos": [{"content": TODO, "status": "in_progress"}]})

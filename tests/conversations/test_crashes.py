@@ -84,6 +84,7 @@ def carry_on(make_agent, server, folder):
     return unknown
 
 
+@pytest.mark.slow
 def test_killed_as_a_command_starts(make_agent, server, victim):
     folder, _, wait = victim("start", kind="started")
     assert wait() != 0 and carry_on(make_agent, server, folder)

@@ -39,6 +39,7 @@ def test_the_log_is_private(log):
     assert [stat.S_IMODE(path.stat().st_mode) for path in (log, log.parent)] == [0o600, 0o700]
 
 
+@pytest.mark.slow
 def test_a_log_cut_at_any_byte_opens(log):
     whole, lengths = log.read_bytes(), []
     for size in reversed(range(len(whole) + 1)):
@@ -59,6 +60,7 @@ def test_a_torn_log_takes_new_records(log, reopen, lost):
     assert reopen().messages == agent.messages
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "junk", [b"\0\xff{", pytest.param(b'{"type": "message", "message": 3}', marks=pytest.mark.slow)]
 )

@@ -8,6 +8,7 @@ from types import SimpleNamespace
 import pytest
 from sqlite_store import SqliteStore
 from support import of_type, results, sent
+from wires import one_wire_by_default
 
 from hintloop import (
     ConfigError,
@@ -20,6 +21,7 @@ from hintloop import (
 from hintloop.conversation import FileStore
 from hintloop.testing import Call, Reply
 
+wire = one_wire_by_default("chat")
 TODOS = [{"content": "Rename x", "status": "in_progress"}]
 WORK = [
     Call("TodoWrite", {"todos": TODOS}),
@@ -28,7 +30,7 @@ WORK = [
 ]
 
 
-@pytest.fixture(params=["files", "sqlite"])
+@pytest.fixture(params=["files", pytest.param("sqlite", marks=pytest.mark.slow)])
 def store(request, tmp_path):
     return FileStore() if request.param == "files" else SqliteStore(tmp_path / "agents.db")
 

@@ -66,6 +66,7 @@ def test_a_missing_clone_or_commit_is_a_set_up_error(tiny, evaluate, tmp_path):
     assert "There is no clone" in ran.lines[1]["detail"]
 
 
+@pytest.mark.slow
 def test_a_custom_task_can_start_from_a_commit_and_use_patches(tiny, evaluate, tmp_path):
     base = tiny.commit(tmp_path / "shop", {"b.txt": "old\n"})
     more = f"repository = '../../shop'\ncommit = '{base}'\nsetup = 'echo built > c.txt'"

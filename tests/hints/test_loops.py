@@ -162,6 +162,7 @@ def test_a_sub_agent_is_stopped_and_its_parent_goes_on(agent, server):
     assert "loop" not in of_type(events, "system_hint")[-1].warnings
 
 
+@pytest.mark.slow
 def test_real_runs(state):
     runs = map(json.loads, shared("data/trajectories.jsonl").read_text().splitlines())
     benchmark = runpy.run_path(str(ROOT / "benchmarks/hints.py"))

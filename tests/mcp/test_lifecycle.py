@@ -38,6 +38,7 @@ def test_servers_that_do_not_start_cost_only_a_notice(make_agent, server, plain,
     assert silent.processes == [] and capfd.readouterr().err == ""
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("tool", "said"), [("die", "out of cheese"), ("hang", "no answer")])
 def test_a_lost_call_is_not_repeated_and_the_next_reconnects(make_agent, server, plain, tool, said):
     mcp = plain("echo", tool)

@@ -22,6 +22,7 @@ def offered(server):
     return [name for name in names if name.lower().startswith("mcp")]
 
 
+@pytest.mark.slow
 def test_text_images_and_errors_reach_each_provider(make_agent, server, plain, wire):
     Image.new("RGB", (4, 4)).save(png := BytesIO(), "PNG")
     damaged_extra = b"\0\0\0\1tEXtx1234"
@@ -76,6 +77,7 @@ def test_resources_and_other_content_become_text():
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("options", "asked", "ran"),
     [

@@ -120,6 +120,7 @@ def test_any_settings_file_is_used_or_refused_by_name(judge, home):
             assert str(path) in str(error), data
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "text",
     [

@@ -108,6 +108,7 @@ def test_one_server_runs_from_the_first_request_until_close(local_agent, model, 
     assert (second.text, second.usage.cost) == (first.text, 0)
 
 
+@pytest.mark.slow
 def test_a_server_that_died_is_started_again(local_agent, model):
     with local_agent(model, context_window=9000) as agent:
         agent.run("Hello").wait()

@@ -55,6 +55,7 @@ def test_the_model_hears_of_the_users_command_but_not_of_a_key(pipe, server):
     assert server.api_key not in told and len(server.requests) == 1
 
 
+@pytest.mark.slow
 def test_a_command_ends_before_its_background_job_which_can_still_write(pipe, project):
     job = "(until [ -e go ]; do sleep 0.05; done; echo late; echo later; touch alive)"
     assert "no TODOs" in pipe(f"!{job} &", "/todos")

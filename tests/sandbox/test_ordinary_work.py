@@ -123,6 +123,7 @@ def remote(request, git, tmp_path):
             process.terminate()
 
 
+@pytest.mark.slow
 def test_git_push(sandboxed, git, project, remote, tmp_path):
     git(project, "init", "-qb", "main")
     git(project, "remote", "add", "origin", remote)
@@ -135,6 +136,7 @@ def test_git_push(sandboxed, git, project, remote, tmp_path):
     assert len(user.questions) == 1
 
 
+@pytest.mark.slow
 def test_a_dev_server(sandboxed, project):
     (project / "index.html").write_text("hello")
     user, port = sandboxed(allow_all=True), free_port()

@@ -113,6 +113,7 @@ def test_idle_searchers_leave(lay, call, worker):
     eventually(lambda: not searchers(worker))
 
 
+@pytest.mark.slow
 def test_searches_side_by_side_each_count_every_file_once(lay, call):
     lay({f"{n % 7}/{n % 5}/{n}": "needle\nhay\n" * 100 for n in range(700)})
     params = {"output_mode": "count", "head_limit": 1}

@@ -69,6 +69,7 @@ def test_a_job_survives_another_commands_timeout_and_a_restore(start, bash, stat
     assert start("true") != job
 
 
+@pytest.mark.slow
 def test_killing_confirms_the_end_of_the_children(start, call, nap):
     job = start(f"sh -c 'trap \"\" TERM; sleep {nap}; :'; echo never")
     eventually(lambda: running(nap))

@@ -105,6 +105,7 @@ state.shell.run(state.workspace, sys.argv[3])
 """
 
 
+@pytest.mark.slow
 @posix
 def test_everything_ends_when_the_host_is_killed(project, tmp_path, nap):
     children = list(CHILDREN.values())

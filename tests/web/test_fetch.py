@@ -92,6 +92,7 @@ def test_failures_name_their_cause(fetch, site):
     assert "JavaScript" in fetch(site.serve("/f", "<script>draw()</script>")).to_text()
 
 
+@pytest.mark.slow
 def test_limits(fetch, site, monkeypatch):
     assert "limit of 5 MB" in fetch(site.serve("/said", content_length=10**9)).error
     packed = gzip.compress(b" " * 6_000_000, 1)

@@ -125,6 +125,7 @@ def test_a_run_carries_on_after_its_limit(serve, server):
     assert site.run().said("assistant") == ["Empty."]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("approve", [True, False])
 def test_an_idle_agent_is_closed_and_keeps_its_approval_and_mode(serve, server, project, approve):
     site = serve(idle_seconds=0.2, permission_mode="auto")
