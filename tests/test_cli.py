@@ -141,6 +141,7 @@ def test_exit_codes(cli, server, steps, arguments, code, said):
     assert got == code and said in err and "Traceback" not in err
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", ["-p", "refactor"])
 @pytest.mark.parametrize(("check", "code"), [("true", 0), ("false", 1)])
 def test_a_check_from_the_settings_decides_the_exit_code(

@@ -116,6 +116,7 @@ def test_a_projects_command_needs_trust(make_agent, server, project, trusted):
     assert "error" not in listed and ("No a.txt" in written.get("error", "")) == trusted
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("hook", "told"),
     [

@@ -76,6 +76,7 @@ def test_a_newer_store_is_refused_and_left_as_it_is(sample, store, actor):
     assert store.read_bytes() == before
 
 
+@pytest.mark.slow
 def test_a_damaged_store_stops_no_call_and_restores_no_wrong_content(
     sample, store, make_actor, picture, project
 ):

@@ -73,6 +73,7 @@ def test_it_starts_early_and_carries_the_request_over(make_reader, server, proje
     assert make_reader(wire, resume=agent.conversation_id).messages == agent.messages
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "summary",
     [Fail(400, "No."), "", "word " * 900, Reply("No.", stop="refusal"), Reply("It", stop="length")],

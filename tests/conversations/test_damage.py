@@ -99,6 +99,7 @@ def test_a_log_that_an_editor_saved_opens_or_says_why(log, reopen):
             reopen()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "record",
     [

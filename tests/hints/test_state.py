@@ -322,6 +322,7 @@ def test_the_files_read_longest_ago_are_forgotten(state, call, project):
     assert "Read it first" in call("Write", file_path="forgotten", content="two").error
 
 
+@pytest.mark.slow
 def test_nothing_grows_with_the_number_of_turns(state, ran, edited):
     def size_after(turns):
         for turn in turns:

@@ -22,6 +22,7 @@ def bash(command):
     return Call("Bash", {"command": command})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("calls", "verified"),
     [

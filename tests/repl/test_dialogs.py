@@ -37,6 +37,7 @@ def test_a_folder_with_settings_asks_for_trust(launch_here, project, key, mode):
     assert is_trusted(project) == (key == "y")
 
 
+@pytest.mark.slow
 def test_always_and_the_iteration_limit(launch_here, server):
     server.add(*(Call("Bash", {"command": "touch made"}) for _ in range(2)), "Made.")
     repl = launch_here("--max-iterations", "2", "--permission-mode", "ask")

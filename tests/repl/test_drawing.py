@@ -89,6 +89,7 @@ def test_any_mix_of_marks_draws_within_the_width_and_loses_no_word(view):
         assert max(map(cell_len, drawn.splitlines())) < 40, source
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("piece", ["word ", "x", "| a | b |\n"])
 def test_what_is_held_back_is_bounded(piece):
     stream = markdown.MarkdownStream()

@@ -98,6 +98,7 @@ def test_an_approval_shows_the_command_and_takes_one_key(repl, server, project):
     assert (project / "made").exists()
 
 
+@pytest.mark.slow
 def test_text_typed_before_an_approval_never_answers_it(repl, server, project):
     typed = threading.Event()
     server.add(lambda _: typed.wait(60) and TOUCH, "Fine.")
@@ -212,6 +213,7 @@ def test_the_picker_resumes_a_conversation(repl, server):
     assert prompts(server) == ["walrus facts", "more"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "reply, heard",
     [("2", "blue"), ("mauve", "mauve"), pytest.param("", "red", marks=pytest.mark.slow)],

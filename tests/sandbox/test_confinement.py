@@ -101,6 +101,7 @@ def test_credentials_and_the_store_are_hidden(sandboxed, user_home, home):
     assert "denied" in user.call("Read", file_path="~/.ssh/id")["error"]
 
 
+@pytest.mark.slow
 def test_a_local_services_socket_is_out_of_reach(sandboxed, open_folder):
     path = str(open_folder / "service")
     code = f"import socket; socket.socket(socket.AF_UNIX).connect({path!r})"
@@ -111,6 +112,7 @@ def test_a_local_services_socket_is_out_of_reach(sandboxed, open_folder):
         user.succeeds(f'{sys.executable} -S -c "{code}"', unsandboxed=True)
 
 
+@pytest.mark.slow
 def test_denied_paths_are_hidden_even_after_they_are_replaced(sandboxed, project):
     (project / "keys").mkdir()
     for name in (".env", "keys/a", "frozen"):
@@ -132,6 +134,7 @@ def test_denied_paths_are_hidden_even_after_they_are_replaced(sandboxed, project
     assert user.questions == []
 
 
+@pytest.mark.slow
 def test_tmp_is_private_and_shared_with_the_file_tools(sandboxed):
     user, name = sandboxed(), f"/tmp/{uuid.uuid4().hex}"
     user.call("Write", file_path=name, content="kept inside")
@@ -139,6 +142,7 @@ def test_tmp_is_private_and_shared_with_the_file_tools(sandboxed):
     assert not os.path.exists(name) and user.questions == []
 
 
+@pytest.mark.slow
 def test_an_entry_of_the_real_tmp_shows_once_it_is_named(sandboxed, open_folder, project):
     (open_folder / "data").write_text("there")
     (project / "script").write_text(f"cat {open_folder}/data")
@@ -148,10 +152,12 @@ def test_an_entry_of_the_real_tmp_shows_once_it_is_named(sandboxed, open_folder,
     assert user.succeeds(f"sh script && ! touch {open_folder}/new 2>/dev/null") == "there"
 
 
+@pytest.mark.slow
 def test_a_block_is_explained_when_a_pipe_hides_the_failure(sandboxed):
     assert "unsandboxed=true" in sandboxed().bash("touch ../x 2>&1 | tail -1")["note"]
 
 
+@pytest.mark.slow
 def test_an_approved_edit_outside_gets_through(sandboxed, project):
     user = sandboxed(allow_all=True)
     user.call("Write", file_path="../note", content="x\n")
@@ -159,6 +165,7 @@ def test_an_approved_edit_outside_gets_through(sandboxed, project):
     assert ["+x" in question.diff for question in user.questions] == [True]
 
 
+@pytest.mark.slow
 def test_extra_and_writable_folders(sandboxed, project, home):
     for name in ("extra", "data"):
         (project.parent / name).mkdir()
@@ -168,6 +175,7 @@ def test_extra_and_writable_folders(sandboxed, project, home):
     assert (project.parent / "extra/a").exists() and (project.parent / "data/b").exists()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("setting", "confined"), [("auto", False), ("on", True)])
 def test_bypass_leaves_the_sandbox_unless_it_is_on(sandboxed, project, setting, confined):
     user = sandboxed(sandbox=setting)
@@ -178,6 +186,7 @@ def test_bypass_leaves_the_sandbox_unless_it_is_on(sandboxed, project, setting, 
     assert [(project.parent / name).exists() for name in "ab"] == [not confined] * 2
 
 
+@pytest.mark.slow
 def test_the_first_network_block_offers_the_network(sandboxed, port):
     user = sandboxed(always=True)
     user.insists(f"bash -c '{CONNECT.format(port)}'")
@@ -188,6 +197,7 @@ def test_the_first_network_block_offers_the_network(sandboxed, port):
     assert len(user.questions) == 1 and later.questions == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("ending", ["closed", "dropped"])
 def test_every_process_ends_with_the_workspace(sandboxed, project, ending):
     state, marker = SystemState(project), f"61.{uuid.uuid4().int % 10**9}"

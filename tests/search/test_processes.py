@@ -71,6 +71,7 @@ def test_a_search_that_runs_out_of_time_says_so(lay, call, monkeypatch):
     assert "stopped before its end" in call("Glob", pattern="*").to_text()
 
 
+@pytest.mark.slow
 def test_cancelling_ends_only_that_search(lay, call, worker, monkeypatch):
     monkeypatch.setattr(grep_tool, "BLOCK_SECONDS", 1000)
     monkeypatch.setattr(grep_tool, "STALL_SECONDS", 1000)

@@ -25,6 +25,7 @@ CHILDREN = {
 child = pytest.mark.parametrize("child", CHILDREN.values(), ids=CHILDREN)
 
 
+@pytest.mark.slow
 def test_a_timeout_kills_the_command_and_gives_what_it_printed(bash, out, nap):
     out("true")
     result = bash(f"echo so far; sh -c 'sleep {nap}; :'; echo never", timeout=1000)
@@ -33,6 +34,7 @@ def test_a_timeout_kills_the_command_and_gives_what_it_printed(bash, out, nap):
     assert not running(nap)
 
 
+@pytest.mark.slow
 @posix
 @child
 def test_a_cancelled_command_leaves_no_process(agent, server, nap, child, project):
