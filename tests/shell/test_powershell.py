@@ -69,7 +69,10 @@ def test_a_helper_quotes_its_arguments(state):
 def test_a_job_is_read_and_killed(bash, call, nap):
     command = f"'started'; {PYTHON} 'import time; time.sleep(300)' '{nap}'"
     job = bash(command, run_in_background=True).data["background_job_id"]
-    assert eventually(lambda: call("BashOutput", bash_id=job).data["output"], 60) == "started\n"
+    line = ""
+    while not line.endswith("\n"):  # PowerShell writes the line's end on its own
+        line += eventually(lambda: call("BashOutput", bash_id=job).data["output"], 60)
+    assert line == "started\n"
     eventually(lambda: running(nap))
     assert call("KillBash", shell_id=job).data["status"] == "killed"
     assert not running(nap)
