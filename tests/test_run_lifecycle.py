@@ -30,7 +30,7 @@ def script(server):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("how", [pytest.param("leave", marks=pytest.mark.slow), "cancel"])
+@pytest.mark.parametrize("how", ["leave", "cancel"])
 def test_stopping_at_any_event_keeps_history_valid(make_agent, server, project, how):
     agent, stop, ended = make_agent(permission_mode="ask", approver=lambda _: True), 0, False
     while not ended:

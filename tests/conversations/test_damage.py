@@ -61,9 +61,7 @@ def test_a_torn_log_takes_new_records(log, reopen, lost):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    "junk", [b"\0\xff{", pytest.param(b'{"type": "message", "message": 3}', marks=pytest.mark.slow)]
-)
+@pytest.mark.parametrize("junk", [b"\0\xff{", b'{"type": "message", "message": 3}'])
 def test_a_damaged_line_hides_nothing_after_it(log, reopen, server, junk):
     server.allow_resets = True
     lines = log.read_bytes().splitlines(keepends=True)

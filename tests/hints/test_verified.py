@@ -27,9 +27,9 @@ def bash(command):
     ("calls", "verified"),
     [
         ([write(22), bash(CHECK)], True),
-        pytest.param([write(1), bash(CHECK)], False, marks=pytest.mark.slow),
-        pytest.param([write(1), bash(f"{CHECK} || true")], None, marks=pytest.mark.slow),
-        pytest.param([write(22), bash(CHECK), write(1)], None, marks=pytest.mark.slow),
+        ([write(1), bash(CHECK)], False),
+        ([write(1), bash(f"{CHECK} || true")], None),
+        ([write(22), bash(CHECK), write(1)], None),
         ([write(22), bash(CHECK), bash("echo value = 1 > a.py")], None),
     ],
 )

@@ -214,10 +214,7 @@ def test_the_picker_resumes_a_conversation(repl, server):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    "reply, heard",
-    [("2", "blue"), ("mauve", "mauve"), pytest.param("", "red", marks=pytest.mark.slow)],
-)
+@pytest.mark.parametrize("reply, heard", [("2", "blue"), ("mauve", "mauve"), ("", "red")])
 def test_a_question_takes_a_choice_or_words(repl, server, reply, heard):
     server.add(Call("AskUser", {"question": "Colour?", "choices": ["red", "blue"]}), "Thanks.")
     repl.enter("go")

@@ -109,7 +109,7 @@ def test_output_streams_while_the_command_runs(agent, server, project):
 
 @pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="reads the peak from /proc")
-@pytest.mark.parametrize("size", [10**8, pytest.param(2 * 10**9, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("size", [10**8, 2 * 10**9])
 @pytest.mark.parametrize(
     "source", ["yes 0123456789", pytest.param("cat /dev/zero", marks=pytest.mark.slow)]
 )
